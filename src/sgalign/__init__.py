@@ -1,0 +1,50 @@
+"""Align 3D scene graphs: which objects are the same, and how the two maps fit together."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from sgalign.errors import InputError, SgalignError
+    from sgalign.io import load, save
+    from sgalign.methods import align
+    from sgalign.result import Alignment, Match
+    from sgalign.scene import Scene
+    from sgalign.settings import Settings
+    from sgalign.tasks import changes, locate, mosaic
+
+__all__ = [
+    "Alignment",
+    "InputError",
+    "Match",
+    "Scene",
+    "Settings",
+    "SgalignError",
+    "align",
+    "changes",
+    "load",
+    "locate",
+    "mosaic",
+    "save",
+]
+
+# Names load on first use, so that `sgalign --help` pays for neither numpy nor numba.
+_NAMES_BY_MODULE = {
+    "errors": ("InputError", "SgalignError"),
+    "io": ("load", "save"),
+    "methods": ("align",),
+    "result": ("Alignment", "Match"),
+    "scene": ("Scene",),
+    "settings": ("Settings",),
+    "tasks": ("changes", "locate", "mosaic"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _NAMES_BY_MODULE.items():
+        if name in names:
+            return getattr(import_module(f"sgalign.{module}"), name)
+    raise AttributeError(f"module 'sgalign' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

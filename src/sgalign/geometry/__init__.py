@@ -1,0 +1,1 @@
+"""Rigid transforms, voxels, sampling and the compiled kernels under them."""

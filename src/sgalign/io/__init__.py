@@ -1,0 +1,1 @@
+"""Readers that give a Scene, and writers."""

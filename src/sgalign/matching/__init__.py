@@ -1,0 +1,1 @@
+"""The default aligner: evidence, hypotheses, a verdict, then node scores."""
