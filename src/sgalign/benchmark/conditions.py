@@ -1,0 +1,74 @@
+"""The names of the conditions. Only the standard library is imported, since `--help` lists them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from sgalign.errors import InputError
+
+SUBSCANS = "subscans"
+PREDICTED = "predicted"
+OWN_SCAN = "subscan-scan"
+RESCAN_PART_TO_WHOLE = "rescan-subscan-scan"
+RESCAN_PART_TO_PART = "rescan-subscans"
+RESCAN = "rescan"
+OBJECTS = "objects"
+SAME_ROOM = "apart-same-room"
+OTHER_ROOM = "apart-other-room"
+MOSAIC = "mosaic"
+CHANGES = "changes"
+OBJECT_CHANGES = "object-changes"
+TOP_K = {"top-1": 1, "top-2": 2, "top-3": 3}
+
+NOISES = {
+    "relations-removed": "(i) relations removed",
+    "objects-removed": "(ii) objects removed",
+    "both-removed": "(iii) relations and objects removed",
+    "objects-mislabelled": "(iv) objects mislabelled",
+    "both-mislabelled": "(v) objects and relations mislabelled",
+    "split": "split segments",
+    "merged": "merged segments",
+}
+CHANGED = {
+    OWN_SCAN: "(i) sub-scan, its own scan",
+    RESCAN_PART_TO_WHOLE: "(ii) rescan's sub-scan, reference scan",
+    RESCAN_PART_TO_PART: "(iii) rescan's sub-scan, reference's sub-scan",
+    RESCAN: "whole rescan, reference scan",
+}
+TITLES = {
+    SUBSCANS: "sub-scan pairs",
+    **{name: f"registered from the top {k}" for name, k in TOP_K.items()},
+    **NOISES,
+    PREDICTED: "predicted graphs",
+    **CHANGED,
+    OBJECTS: "object maps: rescan, reference",
+    SAME_ROOM: "no overlap, same room",
+    OTHER_ROOM: "no overlap, other room",
+    MOSAIC: "mosaics",
+    CHANGES: "changes, from clouds",
+    OBJECT_CHANGES: "changes, from object maps",
+}
+GROUPS = {
+    "all": tuple(TITLES),
+    "noise": tuple(NOISES),
+    "changed": tuple(CHANGED),
+    "overlap-check": (SAME_ROOM, OTHER_ROOM),
+    "top-k": tuple(TOP_K),
+}
+# These have no cases of their own: they score something more on the pairs of another condition.
+RIDES_ON = {**dict.fromkeys(TOP_K, SUBSCANS), CHANGES: RESCAN, OBJECT_CHANGES: OBJECTS}
+_NEEDS = {**RIDES_ON, SAME_ROOM: SUBSCANS, OTHER_ROOM: SUBSCANS}
+
+
+def expand(names: str | Iterable[str]) -> tuple[str, ...]:
+    """Conditions and groups of them, as a list or with commas between, as conditions in the standard order."""
+    words = names if isinstance(names, str) else ",".join(names)
+    chosen: set[str] = set()
+    for name in words.lower().replace(",", " ").split():
+        if name not in GROUPS and name not in TITLES:
+            raise InputError(f"there is no condition {name!r}; choose from {', '.join([*GROUPS, *TITLES])}")
+        chosen.update(GROUPS.get(name, (name,)))
+    if not chosen:
+        raise InputError("no condition is named; give at least one, or all")
+    chosen |= {_NEEDS[name] for name in chosen if name in _NEEDS}
+    return tuple(name for name in TITLES if name in chosen)

@@ -1,0 +1,57 @@
+"""The outcome of one case, and the description of a figure that is pooled from such outcomes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+import msgspec
+
+Tally = tuple[float, float]
+"""A total and a count. A figure over many rows is the sum of their totals over the sum of their counts."""
+Status = Literal["answered", "refused", "crashed", "missing"]
+
+
+class Row(msgspec.Struct, frozen=True):
+    name: str
+    """The case. Two runs on one benchmark are paired by name and condition."""
+    condition: str
+    room: str
+    scan: str
+    overlap: float | None
+    status: Status
+    reason: str | None
+    """The method's reason for refusing, or the error that it raised."""
+    tallies: dict[str, Tally]
+
+    def value(self, key: str) -> float | None:
+        """This case's own figure for a Metric's key, such as "mrr" or "rmse_m"; None where it has none."""
+        total, count = self.tallies.get(key, (0, 0))
+        return total / count if count else None
+
+
+@dataclass(frozen=True)
+class Metric:
+    key: str
+    """Its name in the tallies and in summary.json, where a dot means nesting."""
+    title: str
+    digits: int = 3
+    higher_is_better: bool = True
+    needs: str | None = None
+    """The figure does not apply to a method unless one of its rows has this tally."""
+    median_of: str | None = None
+    """In place of pooling, the median of this tally. A row whose count is 0 ranks as infinitely bad."""
+
+
+def detection_tallies(name: str, hits: int, false_alarms: int, misses: int) -> dict[str, Tally]:
+    """What pools into `name`.precision, `name`.recall and `name`.f1."""
+    return {
+        f"{name}.precision": (hits, hits + false_alarms),
+        f"{name}.recall": (hits, hits + misses),
+        f"{name}.f1": (2 * hits, 2 * hits + false_alarms + misses),
+    }
+
+
+def detection_metrics(name: str, title: str = "", needs: str | None = None) -> tuple[Metric, ...]:
+    words = {"precision": "precision", "recall": "recall", "f1": "F1"}
+    return tuple(Metric(f"{name}.{key}", f"{title} {word}".strip(), needs=needs) for key, word in words.items())

@@ -1,0 +1,123 @@
+"""Users' own methods: finding the function, and checking what it returns."""
+
+from __future__ import annotations
+
+import runpy
+import sys
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+import numpy as np
+
+from sgalign.errors import InputError
+from sgalign.result import Alignment, Match
+from sgalign.scene import Scene
+
+ENTRY_POINT_GROUP = "sgalign.methods"
+RIGID_TOLERANCE = 5e-3  # lets through a rotation that was printed with three decimals
+
+
+@cache
+def installed_methods() -> dict[str, str]:
+    """The "module:function" behind each name that an installed package offers."""
+    from importlib.metadata import entry_points
+
+    return {entry.name: f"{entry.module}:{entry.attr}" for entry in entry_points(group=ENTRY_POINT_GROUP)}
+
+
+@cache
+def find_function(name: str) -> Callable[..., Any]:
+    """The function named by "module:function" or "file.py:function". The working directory is searched last."""
+    place, _, attribute = name.rpartition(":")
+    if not place:
+        raise InputError(f"{name}: name the function as module:function")
+    is_file = place.endswith(".py")
+    folder = str(Path(place).resolve().parent if is_file else Path.cwd())
+    if folder not in sys.path:
+        sys.path.append(folder)
+    try:
+        function = runpy.run_path(place)[attribute] if is_file else resolve_name(name)
+    except Exception as error:  # a user's module can raise anything while it loads
+        raise InputError(f"{name}: cannot be loaded ({type(error).__name__}: {error})") from error
+    if not callable(function):
+        raise InputError(f"{name} is a {type(function).__name__}, not a function")
+    return function
+
+
+def checked_alignment(answer: Any, src: Scene, ref: Scene) -> Alignment:
+    """An Alignment, or a bare array of scores, as an Alignment over all the nodes in the scenes' own order.
+
+    Nodes that the answer leaves out, and scores that are NaN, become -inf: not ranked.
+    """
+    if not isinstance(answer, Alignment):
+        answer = Alignment(src.ids, ref.ids, answer)
+    rows, columns = _positions(answer.src_ids, src, "source"), _positions(answer.ref_ids, ref, "reference")
+    given = _array(answer.scores, "scores", (len(rows), len(columns)), finite=False)
+    scores = np.full((len(src.ids), len(ref.ids)), -np.inf)
+    scores[np.ix_(rows, columns)] = np.where(np.isnan(given), -np.inf, given)
+    _positions({match.src_id for match in answer.matches}, src, "source")
+    _positions({match.ref_id for match in answer.matches}, ref, "reference")
+    return replace(
+        answer,
+        src_ids=src.ids,
+        ref_ids=ref.ids,
+        scores=scores,
+        matches=tuple(Match(int(m.src_id), int(m.ref_id), float(m.confidence)) for m in answer.matches),
+        confidence=float(answer.confidence),
+        T_ref_from_src=None if answer.T_ref_from_src is None else checked_pose(answer.T_ref_from_src),
+        correspondences=None if answer.correspondences is None else checked_correspondences(answer.correspondences),
+        embeddings=None
+        if answer.embeddings is None
+        else (_all_rows(answer.embeddings[0], rows, src), _all_rows(answer.embeddings[1], columns, ref)),
+    )
+
+
+def checked_pose(values: Any) -> np.ndarray:
+    T = _array(values, "T_ref_from_src", (4, 4))
+    rotation = T[:3, :3]
+    if not np.allclose(T[3], [0, 0, 0, 1], atol=RIGID_TOLERANCE):
+        raise InputError("the last row of T_ref_from_src must be 0 0 0 1; it may be transposed")
+    if not np.allclose(rotation @ rotation.T, np.eye(3), atol=RIGID_TOLERANCE) or np.linalg.det(rotation) < 0:
+        raise InputError("T_ref_from_src must be rigid, but it scales, shears or mirrors")
+    return T
+
+
+def checked_correspondences(values: Any) -> np.ndarray:
+    return _array(values, "correspondences", (None, 2, 3))
+
+
+def _array(values: Any, name: str, shape: tuple[int | None, ...], finite: bool = True) -> np.ndarray:
+    """Numbers of the given shape, in which None stands for any length."""
+    wanted = f"({', '.join('any' if length is None else str(length) for length in shape)})"
+    try:
+        array = np.asarray(values, np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be an array of shape {wanted}, not a {type(values).__name__}") from error
+    if array.size == 0 and not all(shape):
+        return array.reshape([length or 0 for length in shape])
+    if array.ndim != len(shape) or any(want not in (None, got) for want, got in zip(shape, array.shape, strict=True)):
+        raise InputError(f"{name} must have shape {wanted}, not {array.shape}")
+    if finite and not np.isfinite(array).all():
+        raise InputError(f"{name} must be finite")
+    return array
+
+
+def _positions(ids: Sequence[int] | set[int], scene: Scene, side: str) -> np.ndarray:
+    for node, count in Counter(ids).items():
+        if node not in scene.index:
+            raise InputError(f"the {side} has no object {node}; use the ids of the scenes as given")
+        if count > 1:
+            raise InputError(f"object {node} of the {side} is listed more than once")
+    return np.array([scene.index[node] for node in ids], np.intp)
+
+
+def _all_rows(vectors: Any, rows: np.ndarray, scene: Scene) -> np.ndarray:
+    given = _array(vectors, "embeddings", (len(rows), None))
+    full = np.zeros((len(scene.ids), given.shape[1]))
+    full[rows] = given
+    return full
