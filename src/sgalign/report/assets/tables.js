@@ -1,0 +1,31 @@
+// Tables that sort by any column, and buttons that copy.
+"use strict";
+
+const TEXT_ORDER = new Intl.Collator("en", { numeric: true });
+
+// Equal numbers fall through to the text, which also orders ids that are too long for a double.
+function compareCells(a, b) {
+  return parseFloat(a) - parseFloat(b) || TEXT_ORDER.compare(a, b);
+}
+
+function sortBy(heading) {
+  const body = heading.closest("table").tBodies[0];
+  const sign = heading.getAttribute("aria-sort") === "ascending" ? -1 : 1;
+  for (const other of heading.parentElement.cells) other.removeAttribute("aria-sort");
+  heading.setAttribute("aria-sort", sign > 0 ? "ascending" : "descending");
+  const keyed = Array.from(body.rows, (row) => [row.cells[heading.cellIndex].textContent, row]);
+  keyed.sort(([a], [b]) => sign * compareCells(a, b));
+  body.replaceChildren(...keyed.map(([, row]) => row));
+}
+
+for (const heading of document.querySelectorAll(".sortable thead th")) {
+  heading.addEventListener("click", () => sortBy(heading));
+}
+
+for (const button of document.querySelectorAll("[data-copy]")) {
+  button.addEventListener("click", async () => {
+    await navigator.clipboard.writeText(button.dataset.copy);
+    button.textContent = "Copied";
+  });
+  button.addEventListener("blur", () => (button.textContent = "Copy"));
+}

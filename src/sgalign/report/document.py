@@ -1,0 +1,36 @@
+"""Fills a template and puts its styles and scripts inline, so that a page is one file that needs no network."""
+
+import base64
+import hashlib
+from collections.abc import Sequence
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+import jinja2
+
+
+def asset(name: str) -> str:
+    return (files("sgalign.report") / "assets" / name).read_text(encoding="utf-8")
+
+
+def render(template: str, scripts: Sequence[str], **values: Any) -> str:
+    """The page's text. Every value is escaped, and the browser is told to run `scripts` and nothing else."""
+    page = _templates().get_template(template)
+    text = page.render(style=asset("page.css"), scripts=scripts, script_hashes=map(_hash, scripts), **values)
+    return text.encode(errors="replace").decode()  # a file's name need not be valid Unicode
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    return jinja2.Environment(
+        loader=jinja2.PackageLoader("sgalign.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+
+
+def _hash(script: str) -> str:
+    return base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
