@@ -1,0 +1,65 @@
+"""SGAligner and EVA. Only the modules of this package import torch, and this one does not."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from sgalign.errors import InputError, require
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from sgalign.learned.matcher import Matcher
+    from sgalign.result import Alignment
+    from sgalign.scene import Scene
+    from sgalign.settings import Settings
+
+WEIGHTS_NAME = "model.safetensors"
+
+
+def require_torch() -> None:
+    """Say how to install the `learn` extra, if it is missing."""
+    require("torch", "learn")
+    require("safetensors", "learn")
+
+
+def weights_file(model: str | Path) -> Path:
+    """The checkpoint that a model's path stands for: the file itself, or the one in a folder that `train` wrote."""
+    path = Path(model)
+    is_file = path.is_file() or (path.suffix == Path(WEIGHTS_NAME).suffix and not path.is_dir())
+    return path if is_file else path / WEIGHTS_NAME
+
+
+def load_method(
+    name: str, weights: str | Path | None, settings: Settings | None = None
+) -> Callable[[Scene, Scene], Alignment]:
+    """The method `sgaligner` or `eva`: scores, hard matches and embeddings, but no pose.
+
+    The checkpoint fixes all that the ranking depends on; `settings` matter only to the registration that follows.
+    """
+    if weights is None:
+        raise InputError(
+            f"{name} needs trained weights, and none ship with sgalign: run `sgalign train BENCH --model {name} "
+            "--out MODEL`, then pass --weights MODEL (a checkpoint of the official code works too)"
+        )
+    matcher = _load_matcher(weights)
+    if (model := matcher.network.architecture.model) != name:
+        raise InputError(f"{weights}: holds weights of {model}, not of {name}; pass --method {model}")
+    return matcher
+
+
+def load_affinity(weights: str | Path) -> Callable[[Scene, Scene], np.ndarray]:
+    """A model's similarity from 0 to 1, for `Settings.affinity`."""
+    return _load_matcher(weights).affinity
+
+
+def _load_matcher(weights: str | Path) -> Matcher:
+    path = weights_file(weights)
+    if not path.is_file():
+        raise InputError(f"{weights}: there is no checkpoint here; give what `sgalign train --out` wrote")
+    require_torch()
+    from sgalign.learned.matcher import Matcher
+
+    return Matcher.load(path)

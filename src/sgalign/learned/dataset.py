@@ -1,0 +1,130 @@
+"""Training pairs, reduced to what the networks read, and split for validation."""
+
+from __future__ import annotations
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from sgalign.errors import InputError
+from sgalign.learned.batches import Batch, GraphStore, to_device
+from sgalign.learned.config import Architecture
+from sgalign.learned.graphs import Graph, Mentions, graph_of
+from sgalign.learned.losses import Anchors
+from sgalign.learned.words import Vocabularies, Vocabulary
+from sgalign.scene import Scene
+
+VALIDATION_SHARE = 0.1
+MIN_ROOMS_TO_SPARE = 5  # with fewer, a room held apart is too much of the training data
+MAX_WORDS = 1024  # 3DSSG has 41 predicates and 164 attributes; free text must not widen the tables without end
+SPARE_COLUMNS = 64
+LEAST_ANCHORS = 2  # of a pair, when only a share of them is used
+
+
+@dataclass(frozen=True)
+class TrainingPair:
+    src: Scene
+    ref: Scene
+    anchors: Sequence[tuple[int, int]]
+    """(source id, reference id) of each object that both scenes show."""
+    room: str
+    """Pairs of one room never fall on both sides of a split by room."""
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    training: np.ndarray
+    validation: np.ndarray
+    by_room: bool
+
+    def __str__(self) -> str:
+        held = "of rooms held apart" if self.by_room else "held apart from the same rooms (too few rooms to spare one)"
+        return f"training on {len(self.training):,} pairs, validating on {len(self.validation):,} pairs {held}"
+
+
+class PairSet:
+    """Goes through the pairs once and keeps no scene. A scene that stands in many pairs is stored once."""
+
+    def __init__(self, pairs: Iterable[TrainingPair], architecture: Architecture, device: torch.device) -> None:
+        self._architecture = architecture
+        graphs: list[Graph] = []
+        numbers: dict[bytes, int] = {}
+
+        def number_of(scene: Scene, with_points: bool) -> int:
+            key = scene.derived(_fingerprint, lambda: _fingerprint(scene)) + bytes([with_points])
+            if key not in numbers:
+                numbers[key] = len(graphs)
+                graphs.append(graph_of(scene, architecture, with_points))
+            return numbers[key]
+
+        ends, anchors, rooms = [], [], []
+        for pair in pairs:
+            if places := _anchor_places(pair):
+                with_points = pair.src.has_points and pair.ref.has_points
+                ends.append((number_of(pair.src, with_points), number_of(pair.ref, with_points)))
+                anchors.append(np.array(places))
+                rooms.append(pair.room)
+        if len(ends) < 2:
+            raise InputError(f"training needs at least 2 pairs with objects in common, and there are {len(ends)}")
+
+        self._ends = np.array(ends)
+        self._rooms = np.unique(rooms, return_inverse=True)[1]
+        self._anchors = np.concatenate(anchors)
+        self._anchor_counts = np.array([len(places) for places in anchors])
+        self._anchor_starts = np.cumsum(self._anchor_counts) - self._anchor_counts
+        self.vocabularies = Vocabularies(
+            relations=self._vocabulary(graph.relations for graph in graphs),
+            attributes=self._vocabulary(graph.attributes for graph in graphs),
+        )
+        content = (*numbers, self._ends.tobytes(), self._rooms.tobytes(), self._anchors.tobytes())
+        self.fingerprint = hashlib.sha256(b"".join(content)).hexdigest()
+        self._store = GraphStore(graphs, self.vocabularies, device)
+
+    def _vocabulary(self, per_graph: Iterable[Mentions]) -> Vocabulary:
+        uses = Counter(word for mentions in per_graph for _, word, _ in mentions)
+        words = tuple(sorted(word for word, _ in uses.most_common(MAX_WORDS)))
+        if self._architecture.invariant:
+            return Vocabulary(words, SPARE_COLUMNS)
+        return Vocabulary(words or ("",))  # a linear layer needs one input
+
+    def split(self, rng: np.random.Generator) -> Split:
+        by_room = self._rooms.max() + 1 >= MIN_ROOMS_TO_SPARE
+        groups = self._rooms if by_room else np.arange(len(self._rooms))
+        count = groups.max() + 1
+        held = np.isin(groups, rng.permutation(count)[: max(1, round(VALIDATION_SHARE * count))])
+        return Split(np.flatnonzero(~held), np.flatnonzero(held), bool(by_room))
+
+    def batch(self, pairs: np.ndarray, rng: np.random.Generator | None = None) -> Batch:
+        """The published models centre both graphs on the source's mean; in training (`rng`), on either one's."""
+        ends = self._ends[pairs]
+        if self._architecture.invariant:
+            return self._store.batch(ends.ravel())
+        side = 0 if rng is None else rng.integers(2, size=len(pairs))
+        return self._store.batch(ends.ravel(), centred_on=ends[np.arange(len(pairs)), side].repeat(2))
+
+    def anchors(self, pairs: np.ndarray, share: float = 1.0) -> Anchors:
+        """The first `share` of each pair's anchors."""
+        counts = self._anchor_counts[pairs]
+        counts = np.minimum(counts, np.maximum(LEAST_ANCHORS, (share * counts).astype(int)))[:, None]
+        places = np.arange(counts.max())
+        chosen = self._anchors[self._anchor_starts[pairs, None] + np.minimum(places, counts - 1)]
+        src, ref = to_device(chosen, self._store.device).unbind(dim=-1)
+        return Anchors(src, ref, to_device(places < counts, self._store.device))
+
+
+def _anchor_places(pair: TrainingPair) -> list[tuple[int, int]]:
+    try:
+        return [(pair.src.index[src_id], pair.ref.index[ref_id]) for src_id, ref_id in pair.anchors]
+    except KeyError as error:
+        raise InputError(f"an anchor in room {pair.room!r} names object {error}, which its scene lacks") from error
+
+
+def _fingerprint(scene: Scene) -> bytes:
+    digest = hashlib.sha256(repr((scene.ids, scene.labels, scene.relations, scene.attributes)).encode())
+    for array in (scene.centres, scene.points, scene.point_nodes):
+        digest.update(np.ascontiguousarray(array))
+    return digest.digest()

@@ -1,0 +1,96 @@
+"""SGAligner (Sarkar et al., ICCV 2023) and EVA (Liu et al., AAAI 2021): an embedding per modality, then a joint one."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from sgalign.learned.batches import Batch
+from sgalign.learned.config import Architecture
+from sgalign.learned.layout import Layout, layout_of
+from sgalign.learned.objects import PointCloudTransformer, PointNet
+from sgalign.learned.structure import GraphAttention, GraphConvolution
+from sgalign.learned.surroundings import EdgeAttention, LabelContext, adjacency
+from sgalign.learned.words import Vocabularies
+
+EMBEDDING_WIDTH = 100
+OBJECT_WIDTH = 256
+EVA_OBJECT_WIDTH = 200
+
+
+@dataclass(frozen=True, eq=False)
+class Embeddings:
+    """A row per node of the batch."""
+
+    by_modality: dict[str, Tensor]
+    joint: Tensor
+
+
+class _Fusion(nn.Module):
+    def __init__(self, count: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.ones(count, 1))
+
+    def forward(self, parts: list[Tensor]) -> Tensor:
+        shares = self.weight.softmax(dim=0)
+        return torch.cat([share * F.normalize(part) for share, part in zip(shares, parts, strict=True)], dim=1)
+
+
+class Network(nn.Module):
+    """Holds the encoders of the chosen modalities only, under the names that they have in official checkpoints."""
+
+    def __init__(self, architecture: Architecture, vocabularies: Vocabularies) -> None:
+        super().__init__()
+        self.architecture, self.vocabularies = architecture, vocabularies
+        eva = architecture.model == "eva"
+        if "P" in architecture.modalities:
+            encoder = PointCloudTransformer if architecture.encoder == "pct" else PointNet
+            self.object_encoder = encoder(EVA_OBJECT_WIDTH if eva else OBJECT_WIDTH)
+            self.object_embedding = nn.Identity() if eva else nn.Linear(OBJECT_WIDTH, EMBEDDING_WIDTH)
+        if "S" in architecture.modalities:
+            structure = GraphConvolution() if eva else EdgeAttention() if architecture.invariant else GraphAttention()
+            self.structure_encoder = structure
+            self.structure_embedding = nn.Identity() if eva else nn.Linear(structure.width, EMBEDDING_WIDTH)
+        if "R" in architecture.modalities:
+            self.meta_embedding_rel = nn.Linear(len(vocabularies.relations), EMBEDDING_WIDTH)
+        if "A" in architecture.modalities:
+            self.meta_embedding_attr = nn.Linear(len(vocabularies.attributes), EMBEDDING_WIDTH)
+        if "L" in architecture.modalities:
+            self.label_encoder = LabelContext()
+        self.fusion = _Fusion(len(architecture.modalities))
+
+    def forward(self, batch: Batch) -> Embeddings:
+        layout = layout_of(batch) if self.architecture.invariant else None
+        parts = {letter: self._embed(letter, batch, layout) for letter in self.architecture.modalities}
+        return Embeddings(parts, self.fusion(list(parts.values())))
+
+    def _embed(self, modality: str, batch: Batch, layout: Layout | None) -> Tensor:
+        match modality:
+            case "P":
+                return self.object_embedding(self._objects(batch.points_m if layout is None else layout.shapes))
+            case "S":
+                return self.structure_embedding(self._structure(batch, layout))
+            case "R":
+                return self.meta_embedding_rel(batch.relation_counts)
+            case "A":
+                return self.meta_embedding_attr(batch.attribute_counts)
+        return self.label_encoder(batch.label_codes, layout)
+
+    def _objects(self, points: Tensor) -> Tensor:
+        """Nearly all of the arithmetic, so a GPU that can trains it in bfloat16."""
+        halved = self.training and points.is_cuda and torch.cuda.is_bf16_supported(including_emulation=False)
+        with torch.autocast(points.device.type, torch.bfloat16, enabled=halved):
+            return self.object_encoder(points).float()
+
+    def _structure(self, batch: Batch, layout: Layout | None) -> Tensor:
+        if self.architecture.model == "sgaligner":
+            if layout is not None:
+                return self.structure_encoder(layout)
+            return batch.flat(self.structure_encoder(batch.padded(batch.offsets_m), batch.present))
+        if layout is not None:
+            return batch.flat(self.structure_encoder(batch.padded(layout.sizes), adjacency(batch, layout)))
+        complete = F.normalize(batch.present.float(), p=1, dim=1)[:, None].expand(-1, batch.rows.shape[1], -1)
+        return batch.flat(self.structure_encoder(batch.padded(batch.offsets_m), complete))

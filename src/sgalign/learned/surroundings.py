@@ -1,0 +1,72 @@
+"""The frame-invariant encoders of what lies around a node."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from sgalign.learned.batches import Batch, take
+from sgalign.learned.layout import EDGE_FEATURES, Layout
+from sgalign.learned.words import LABEL_CODE_WIDTH
+
+HIDDEN_WIDTH = 64
+REACH_M = 0.5  # a neighbour this far away counts 1/e as much as one that touches
+
+
+def closeness(layout: Layout) -> Tensor:
+    """(m, k) weights that favour near neighbours, which a second, partial scan is likeliest to show as well."""
+    return torch.exp(-layout.gaps_m / REACH_M) * layout.linked
+
+
+def adjacency(batch: Batch, layout: Layout) -> Tensor:
+    """(g, n, n) closeness with self loops, each row summing to one."""
+    places = take(batch.slots, layout.neighbours) % batch.rows.shape[1]
+    weights = layout.gaps_m.new_zeros(len(places), batch.rows.shape[1]).scatter_add_(1, places, closeness(layout))
+    return F.normalize(batch.padded(weights) + torch.eye(weights.shape[1], device=weights.device), p=1, dim=-1)
+
+
+class _Edges(nn.Module):
+    """A vector and an attention weight for each edge, from how its two objects lie to each other."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.hidden = nn.Sequential(nn.Linear(EDGE_FEATURES + 3, HIDDEN_WIDTH), nn.ReLU())
+        self.message = nn.Linear(HIDDEN_WIDTH, width)
+        self.attention = nn.Linear(HIDDEN_WIDTH, 1)
+
+    def forward(self, layout: Layout) -> tuple[Tensor, Tensor]:
+        own_sizes = layout.sizes[:, None].expand(-1, layout.edges.shape[1], -1)
+        hidden = self.hidden(torch.cat([layout.edges, own_sizes], dim=-1))
+        return self.message(hidden), self.attention(hidden).sigmoid() * closeness(layout)[..., None]
+
+
+class EdgeAttention(nn.Module):
+    """S: what stands where around a node, by geometry alone."""
+
+    width = 256
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.edges = _Edges(self.width)
+
+    def forward(self, layout: Layout) -> Tensor:
+        messages, weights = self.edges(layout)
+        return (weights.mT @ torch.sin(messages)).squeeze(1)
+
+
+class LabelContext(nn.Module):
+    """L: a node's own label beside its neighbours' labels, each multiplied by a code of where that neighbour lies.
+
+    No weight belongs to a label. Two nodes come out alike when the same words stand in the same places around them,
+    whatever the words are.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.edges = _Edges(LABEL_CODE_WIDTH)
+        self.balance = nn.Parameter(torch.zeros(2))
+
+    def forward(self, label_codes: Tensor, layout: Layout) -> Tensor:
+        places, weights = self.edges(layout)
+        around = (weights.mT @ (places * take(label_codes, layout.neighbours))).squeeze(1)
+        own_share, around_share = self.balance.softmax(dim=0)
+        return torch.cat([own_share * F.normalize(label_codes), around_share * F.normalize(around)], dim=1)
