@@ -1,0 +1,153 @@
+"""What the commands share: options, loading, and printing that leaves users' text as text."""
+
+from __future__ import annotations
+
+import json
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from sgalign.io import Loaded
+    from sgalign.scene import Scene
+
+Command = Callable[..., Any]
+
+UNITS = click.Choice(["m", "cm", "mm", "ft", "us-ft", "in"])
+COMPILATION_NOTICE = "compiling the aligner for this machine; this happens once and takes about half a minute"
+# Control codes, direction overrides, line breaks and the stand-ins for undecodable file names.
+_UNPRINTABLE_CATEGORIES = {"Cc", "Cf", "Cs", "Zl", "Zp"}
+
+# Unset options leave Settings' own defaults, which `--help` cannot afford to import.
+_SETTINGS_OPTIONS: dict[str, dict[str, Any]] = {
+    "voxel_m": {"type": float, "help": "Working resolution for clouds, in metres; raise it outdoors."},
+    "centre_noise_m": {"type": float, "help": "How far an object's centre shifts between maps without points."},
+    "min_confidence": {"type": float, "help": "Withhold a pose less likely than this to be right."},
+    "effort": {"type": float, "help": "Multiplies how long the search goes on while no pose is decisive."},
+    "top_k": {"type": int, "help": "Matches per object that feed registration, for methods that only rank."},
+    "synonyms": {"is_flag": True, "help": "Compare labels by meaning (needs the 'text' extra)."},
+}
+_LOAD_OPTIONS: dict[str, dict[str, Any]] = {
+    "instance_field": {
+        "multiple": True,
+        "metavar": "NAME",
+        "help": "The field or column that holds object ids, or 'none'. Repeat it where the files differ.",
+    },
+    "label_field": {"multiple": True, "metavar": "NAME", "help": "Likewise, the one that holds classes."},
+    "units": {"type": UNITS, "help": "The units of the files' coordinates.  [default: as the file says, or m]"},
+}
+
+
+def _gathered(options: dict[str, dict[str, Any]], name: str, build: Callable[..., Any]) -> Callable[[Command], Command]:
+    """A decorator that adds `options` to a command, which receives `build(**those given)` as `name`."""
+
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def run(**arguments: Any) -> Any:
+            values = {key: arguments.pop(key) for key in options}
+            given = {key: value for key, value in values.items() if value is not None and value != ()}
+            return command(**arguments, **{name: build(**given)})
+
+        for key, details in reversed(options.items()):
+            click.option(f"--{key.replace('_', '-')}", key, **details)(run)
+        return run
+
+    return decorate
+
+
+def _settings(**given: Any) -> Any:
+    from sgalign.settings import Settings
+
+    return Settings(**given)
+
+
+settings_options = _gathered(_SETTINGS_OPTIONS, "settings", _settings)
+"""The command receives `settings`, a Settings."""
+load_options = _gathered(_LOAD_OPTIONS, "loading", dict)
+"""The command receives `loading`, the keywords for `load` and `load_scenes`."""
+
+
+def load_scenes(paths: Iterable[str | Path], loading: dict[str, Any] | None = None) -> list[Scene]:
+    """Read every path, so that an unreadable one is named before any work starts; then say what was assumed."""
+    from sgalign.io import read
+
+    return announced([(path, read(path, **(loading or {}))) for path in paths])
+
+
+def announced(files: Sequence[tuple[str | Path, Loaded]]) -> list[Scene]:
+    """The scenes, once the readers' notes are on stderr. A note that many files share is said once."""
+    paths_by_note: dict[str, list[str | Path]] = {}
+    for path, loaded in files:
+        for text in loaded.notes:
+            paths_by_note.setdefault(text, []).append(path)
+        if loaded.scene.dropped:
+            note(f"{path}: dropped {counted(loaded.scene.dropped, 'row')} without finite coordinates")
+    for text, (first, *others) in paths_by_note.items():
+        note(f"{first} and {len(others)} more: {text}" if others else f"{first}: {text}")
+    return [loaded.scene for _, loaded in files]
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def printable(text: object) -> str:
+    """One line in which nothing can steer a terminal: such characters are shown as escapes."""
+    return "".join(ascii(c)[1:-1] if unicodedata.category(c) in _UNPRINTABLE_CATEGORIES else c for c in str(text))
+
+
+def note(text: str) -> None:
+    click.echo(f"sgalign: {printable(text)}", err=True)
+
+
+def print_json(value: Any) -> None:
+    click.echo(json.dumps(value, allow_nan=False))
+
+
+def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], title: str | None = None) -> None:
+    """Aligned columns that are never wrapped or shortened, since a shortened id is a wrong one."""
+    from rich.cells import cell_len
+
+    lines = [[printable(cell) for cell in row] for row in (headers, *rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    if title:
+        click.secho(printable(title), bold=True)
+    for number, line in enumerate(lines):
+        cells = [cell + " " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)]
+        click.secho(f"  {'  '.join(cells)}".rstrip(), bold=number == 0 or None)
+
+
+def print_pose(T: np.ndarray) -> None:
+    """Far from the origin, a rounded rotation moves points by metres; such a pose is shown with more digits."""
+    decimals = 6 + max(0, len(f"{abs(T[:3, 3]).max():.0f}") - 2)
+    cells = [[f"{value:z.{decimals}f}" for value in row] for row in T.tolist()]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        click.echo("  " + "  ".join(cell.rjust(width) for cell, width in zip(row, widths, strict=True)))
+
+
+@contextmanager
+def announce_compilation() -> Iterator[None]:
+    """Say so on stderr if numba starts to compile inside this block. Loading from its cache says nothing."""
+    from numba.core import event
+
+    class Announcer(event.Listener):
+        announced = False
+
+        def on_start(self, started: event.Event) -> None:
+            if not self.announced and started.data["dispatcher"].py_func.__module__.startswith("sgalign."):
+                self.announced = True
+                note(COMPILATION_NOTICE)
+
+        def on_end(self, ended: event.Event) -> None:
+            pass
+
+    with event.install_listener("numba:compile", Announcer()):
+        yield

@@ -1,0 +1,193 @@
+"""From named per-point fields to a Scene: which field holds the objects, and which their classes."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from sgalign.errors import InputError
+from sgalign.io.loaded import Choices, Loaded
+from sgalign.scene import MAX_COORDINATE_M, Scene
+
+Fields = Mapping[str, np.ndarray]
+
+NO_FIELD = "none"
+# Names as `plain_name` folds them, likeliest first.
+INSTANCE_NAMES = (
+    *("objectid", "instanceid", "instance", "instanceids", "instances", "instancelabel", "instancelabels"),
+    *("objectids", "objid", "instid", "inst", "treeid", "clusterid", "cluster"),
+)
+CLASS_NAMES = (
+    *("globalid", "classname", "class", "classes", "classid", "semanticlabel", "semanticlabels", "semantic"),
+    *("semantics", "semanticid", "semanticclass", "category", "categoryid", "nyu40", "classification"),
+)
+# Tools disagree on these: `label` is the segment in PCL and SceneGraphFusion, and the class in ScanNet.
+DOUBTFUL_NAMES = ("label", "labels", "labelid", "segment", "segmentid", "object", "id", "ids")
+EXACT_SINGLE = 2**24  # a float32 skips whole numbers above this
+EXACT_DOUBLE = 2**53
+
+
+def plain_name(name: str) -> str:
+    """A field's name less case, punctuation and the prefix that CloudCompare adds."""
+    return re.sub(r"[\W_]+", "", name.casefold()).removeprefix("scalar")
+
+
+def named(names: Iterable[str], wanted: Iterable[str]) -> list[str]:
+    """Those of a file's `names` that are `wanted`, in the order of `wanted`."""
+    folded = [(plain_name(name), name) for name in names]
+    return [name for want in wanted for plain, name in folded if plain == plain_name(want)]
+
+
+def chosen(names: Iterable[str], wanted: tuple[str, ...]) -> str | None:
+    """The first of the caller's fields that the file has; None once the list reaches "none"."""
+    names = list(names)
+    for want in wanted:
+        if want in names:
+            return want
+        if found := named(names, [want]):
+            return found[0]
+        if want.casefold() == NO_FIELD:
+            return None
+    raise InputError(f"has no field {' or '.join(map(repr, wanted))}; its fields are {', '.join(names)}")
+
+
+def coordinates(fields: Fields) -> np.ndarray:
+    axes = [named(fields, [axis]) for axis in "xyz"]
+    if not all(axes):
+        raise InputError(f"has no x, y and z among its fields ({', '.join(fields)}); export the coordinates")
+    if any(fields[names[0]].dtype.kind not in "fiu" for names in axes):
+        raise InputError("its x, y and z are not numbers; export it again")
+    with np.errstate(invalid="ignore"):  # signalling NaNs in damaged files
+        return np.stack([fields[names[0]] for names in axes], axis=1)
+
+
+def cloud(fields: Fields, choices: Choices, format: str, points: np.ndarray | None = None) -> Loaded:
+    """The scene in per-point fields. The coordinates are `points`, or else the fields x, y and z."""
+    fields = {name: values for name, values in fields.items() if values.ndim == 1}
+    points = coordinates(fields) if points is None else points
+    instance_field, notes = _instance_field(fields, choices)
+    if instance_field is None:
+        return Loaded(Scene.from_points(points), format, tuple(notes))
+    instances = whole_numbers(fields[instance_field], instance_field)
+    if fields[instance_field].dtype.char == "f" and instances.max(initial=0) > EXACT_SINGLE:
+        notes.append(f"{instance_field} is single precision, which rounds ids this large; objects may have merged")
+    scene = segmented(points, instances)
+    if 0 in scene.index:
+        notes.append(f"{instance_field} marks unlabelled points with -1, so 0 is taken as an object")
+    label_field = _label_field(fields, choices, instance_field)
+    if label_field is not None:
+        classes = fields[label_field]
+        if scene.dropped:
+            classes = classes[(np.abs(points) < MAX_COORDINATE_M).all(axis=1)]
+        scene = replace(scene, labels=_commonest_classes(scene, classes))
+    return Loaded(scene, format, tuple(notes))
+
+
+def segmented(points: np.ndarray, instances: np.ndarray) -> Scene:
+    """A file has one mark for unlabelled points. Where that is a negative id, 0 is an object like any other."""
+    if instances.min(initial=0) >= 0 or not (instances == 0).any():
+        return Scene.from_points(points, instances)
+    scene = Scene.from_points(points, np.where(instances < 0, 0, instances.astype(np.uint64) + 1))
+    return replace(scene, ids=tuple(node - 1 for node in scene.ids))
+
+
+def whole_numbers(values: np.ndarray, name: str) -> np.ndarray:
+    """Ids as integers, with -1 for the marks that mean none: NaN, and -1 stored in an unsigned type."""
+    if values.dtype.kind == "f":
+        with np.errstate(invalid="ignore"):
+            values = np.where(np.isfinite(values), values, -1)
+        if (values != np.round(values)).any():
+            raise InputError(f"{name} holds fractions, not object ids; name another field with --instance-field")
+        if float(np.abs(values).max(initial=0)) > EXACT_DOUBLE:
+            raise InputError(f"{name} holds ids too large for floating point to keep apart; store them as integers")
+        return values.astype(np.int64)
+    if values.dtype.kind not in "iu":
+        raise InputError(f"{name} does not hold whole numbers; name another field with --instance-field")
+    if values.dtype.kind == "u" and values.itemsize > 1 and values.max(initial=0) == np.iinfo(values.dtype).max:
+        unlabelled = values == np.iinfo(values.dtype).max
+        if values[~unlabelled].max(initial=0) > np.iinfo(np.int64).max:
+            return np.where(unlabelled, 0, values)
+        return np.where(unlabelled, -1, values.astype(np.int64))
+    return values
+
+
+def label_text(value: object) -> str:
+    """A class as a label: a name as it stands, a number without decimals, and nothing for NaN or a negative."""
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    if isinstance(value, int | float):
+        return f"{value:.17g}" if 0 <= value < np.inf else ""
+    return str(value)
+
+
+def described(scene: Scene, labels: Mapping[int, str], **graph: object) -> Scene:
+    """The scene with labels, and any relations, attributes and features, in place of its own."""
+    if not scene.ids:
+        return scene
+    nodes = Scene.from_objects(list(scene.ids), scene.centres, labels, **graph)  # type: ignore[arg-type]
+    return replace(
+        scene, labels=nodes.labels, relations=nodes.relations, attributes=nodes.attributes, features=nodes.features
+    )
+
+
+def _varies(values: np.ndarray) -> bool:
+    with np.errstate(invalid="ignore"):
+        return bool((values != values[:1]).any())
+
+
+def _instance_field(fields: Fields, choices: Choices) -> tuple[str | None, list[str]]:
+    """The field that holds the objects, and what the user should know about the choice."""
+    if choices.instance_fields:
+        return chosen(fields, choices.instance_fields), []
+    sure = named(fields, INSTANCE_NAMES)
+    if varying := [name for name in sure if _varies(fields[name])] or sure[:1]:
+        first, *others = varying
+        if rivals := [name for name in others if not _same_groups(fields[first], fields[name])]:
+            raise InputError(
+                f"{' and '.join([first, *rivals])} could each be the object id, and they disagree; "
+                f"pass one, as in --instance-field {first}"
+            )
+        return first, []
+    doubtful = [name for name in named(fields, DOUBTFUL_NAMES) if _could_group(fields[name])]
+    doubtful = [name for name in doubtful if name not in named(fields, choices.label_fields)]
+    if doubtful:
+        raise InputError(
+            f"{' or '.join(doubtful)} may hold object ids or classes; if object ids, pass --instance-field "
+            f"{doubtful[0]}, and otherwise --instance-field {NO_FIELD} to align by shape alone"
+        )
+    if classes := [name for name in named(fields, CLASS_NAMES) if _varies(fields[name])]:
+        advice = "if another field tells them apart, pass it with --instance-field"
+        return None, [f"{classes[0]} holds classes, not objects, so the cloud has no objects to match; {advice}"]
+    return None, []
+
+
+def _could_group(values: np.ndarray) -> bool:
+    """One value throughout is no grouping, and neither is a serial number per point."""
+    return values.dtype.kind in "fiu" and 1 < len(np.unique(values)) < len(values)
+
+
+def _same_groups(first: np.ndarray, second: np.ndarray) -> bool:
+    values, rows, groups = np.unique(first, return_index=True, return_inverse=True)
+    return len(np.unique(second)) == len(values) and bool((second[rows][groups] == second).all())
+
+
+def _label_field(fields: Fields, choices: Choices, instance_field: str) -> str | None:
+    if choices.label_fields:
+        return chosen(fields, choices.label_fields)
+    candidates = named(fields, ("label", "labels", *CLASS_NAMES))
+    return next((name for name in candidates if name != instance_field and _varies(fields[name])), None)
+
+
+def _commonest_classes(scene: Scene, classes: np.ndarray) -> dict[int, str]:
+    """Each object's label: the class that most of its points have."""
+    labelled = scene.point_nodes >= 0
+    distinct = np.unique(classes)
+    codes = scene.point_nodes[labelled] * np.int64(len(distinct)) + np.searchsorted(distinct, classes[labelled])
+    pairs, counts = np.unique(codes, return_counts=True)
+    nodes, kinds = np.divmod(pairs[np.argsort(counts, kind="stable")], len(distinct))
+    commonest = dict(zip(nodes.tolist(), kinds.tolist(), strict=True))  # the last, and so largest, count stays
+    labels = {scene.ids[node]: label_text(distinct[commonest[node]].item()) for node in sorted(commonest)}
+    return {node: label for node, label in labels.items() if label}

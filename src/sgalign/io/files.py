@@ -1,0 +1,148 @@
+"""Opening users' files: the size limits, and one line of explanation for whatever goes wrong."""
+
+import codecs
+import csv
+import math
+import tokenize
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import msgspec
+import numpy as np
+
+from sgalign.errors import InputError
+from sgalign.scene import MAX_POINTS, check_count
+
+MAX_FILE_BYTES = 8 * 10**9  # 160 bytes for each point of the largest cloud
+MAX_JSON_BYTES = 2 * 10**9  # JSON is held in memory whole
+MAX_PACKING_RATIO = 100  # measured coordinates shrink about threefold in a zip; a bomb shrinks a thousandfold
+HARMLESS_BYTES = 10**8  # an archive that unpacks to less is read however well it is packed
+READ_BLOCK_BYTES = 2**24  # a zip member is copied as it is read, so it is read in parts
+
+# What the standard library, numpy and msgspec raise for content that is not what its format promises.
+_DAMAGE = (
+    ValueError,
+    EOFError,
+    OverflowError,
+    RuntimeError,
+    csv.Error,
+    msgspec.DecodeError,
+    zipfile.BadZipFile,
+    zlib.error,
+)
+
+
+class FileError(InputError):
+    """An InputError whose message already names the file."""
+
+
+@contextmanager
+def reading(path: str | Path) -> Iterator[None]:
+    """Turn any failure to read `path` into an InputError that names it."""
+    try:
+        yield
+    except FileError:
+        raise
+    except InputError as error:
+        raise FileError(f"{path}: {error}") from error
+    except FileNotFoundError as error:
+        raise FileError(f"{path}: no such file or folder; check the path") from error
+    except OSError as error:
+        raise FileError(f"{path}: cannot be read ({error.strerror or error})") from error
+    except UnicodeDecodeError as error:
+        raise FileError(f"{path}: is not UTF-8 text; save it as UTF-8 (in a spreadsheet, 'CSV UTF-8')") from error
+    except msgspec.ValidationError as error:
+        raise FileError(f"{path}: does not follow its format ({error}); export it again") from error
+    except MemoryError as error:
+        raise FileError(f"{path}: does not fit in the memory at hand; thin the map or split it") from error
+    except _DAMAGE as error:
+        cause = " ".join(str(error).split())[:200] or type(error).__name__
+        raise FileError(f"{path}: is damaged or cut off ({cause}); copy or export it again") from error
+
+
+def check_file(path: Path, limit_bytes: int = MAX_FILE_BYTES) -> None:
+    """Refuse what is missing, empty or too large, and pipes and devices, which may never end."""
+    size = path.stat().st_size
+    if not path.is_file():
+        raise InputError("is not a regular file; save the data to a file first")
+    if size == 0:
+        raise InputError("the file is empty; copy or export it again")
+    check_count(size, limit_bytes, "bytes")
+
+
+def cut_off(what: str) -> InputError:
+    return InputError(f"the file is cut off: {what}; copy or export it again")
+
+
+def json_bytes(path: Path) -> bytes:
+    check_file(path, MAX_JSON_BYTES)
+    return path.read_bytes().removeprefix(codecs.BOM_UTF8)
+
+
+def decode_json(content: bytes | msgspec.Raw, schema: Any) -> Any:
+    """Decode leniently enough that "7" serves as 7: several of the formats write ids as strings."""
+    return msgspec.json.decode(content, type=schema, strict=False)
+
+
+def read_json(path: str | Path, schema: Any = Any) -> Any:
+    with reading(path):
+        return decode_json(json_bytes(Path(path)), schema)
+
+
+def read_records(file: IO[bytes], dtype: np.dtype, count: int) -> np.ndarray:
+    """The next `count` items of a binary stream. The caller has checked that the file is large enough."""
+    buffer = np.empty(count * dtype.itemsize, np.uint8)
+    for start in range(0, len(buffer), READ_BLOCK_BYTES):
+        block = buffer[start : start + READ_BLOCK_BYTES]
+        if file.readinto(block) < len(block):  # type: ignore[attr-defined]
+            raise cut_off("it ends inside its data")
+    return buffer.view(dtype)
+
+
+def read_array(file: IO[bytes], size_bytes: int) -> np.ndarray:
+    """One .npy stream of `size_bytes`. Its header is believed only as far as that size bears it out."""
+    major, _ = np.lib.format.read_magic(file)
+    read_header = np.lib.format.read_array_header_1_0 if major == 1 else np.lib.format.read_array_header_2_0
+    try:
+        shape, column_major, dtype = read_header(file)
+    except (SyntaxError, TypeError, tokenize.TokenError) as error:
+        raise ValueError("the array's header cannot be parsed") from error
+    if dtype.hasobject:
+        raise InputError("holds pickled Python objects, which could run code; save plain arrays of numbers or text")
+    check_count(max(shape, default=0), MAX_POINTS, "rows")
+    if math.prod(shape) * dtype.itemsize > size_bytes - file.tell():
+        raise cut_off(f"its header promises an array of shape {shape}")
+    return read_records(file, dtype, math.prod(shape)).reshape(shape, order="F" if column_major else "C")
+
+
+def check_archive(archive: zipfile.ZipFile, size_bytes: int) -> None:
+    """Refuse a zip that would unpack to more than it can honestly hold."""
+    members = archive.infolist()
+    if any(member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for member in members):
+        raise InputError("is packed in a way that numpy does not write; save it with numpy.savez")
+    unpacked = sum(member.file_size for member in members)
+    check_count(unpacked, MAX_FILE_BYTES, "bytes once unpacked")
+    if unpacked > max(HARMLESS_BYTES, MAX_PACKING_RATIO * size_bytes):
+        raise InputError(f"unpacks from {size_bytes:,} to {unpacked:,} bytes, as no real map does; check its source")
+
+
+def archive_arrays(archive: zipfile.ZipFile) -> dict[str, np.ndarray]:
+    arrays = {}
+    for member in archive.infolist():
+        if member.filename.endswith(".npy"):
+            with archive.open(member) as file:
+                arrays[member.filename.removesuffix(".npy")] = read_array(file, member.file_size)
+    return arrays
+
+
+def read_arrays(path: str | Path) -> dict[str, np.ndarray]:
+    """The arrays of an .npz file, by name."""
+    with reading(path):
+        check_file(Path(path))
+        with zipfile.ZipFile(path) as archive:
+            check_archive(archive, Path(path).stat().st_size)
+            return archive_arrays(archive)

@@ -1,0 +1,133 @@
+"""Results as files that other programs read. Every one appears whole or not at all."""
+
+from __future__ import annotations
+
+import csv
+import io
+import json
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from sgalign.errors import InputError
+from sgalign.geometry.rigid import moved
+from sgalign.io.atomic import write_file, writing
+from sgalign.io.ply import OBJECT_COMMENT, TYPES
+from sgalign.result import Alignment
+from sgalign.scene import Scene
+
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+LARGEST_PLY_ID = 2**31 - 1  # the widest integer that every PLY reader takes
+MAX_COMMENT_LABEL = 80  # characters: escaped, they stay within the 1,024 bytes that Open3D allows a header line
+WRITE_BLOCK_ROWS = 2**20
+UNLABELLED_GREY = 160
+COLOURS = ("red", "green", "blue")
+
+
+def pose_text(T: np.ndarray) -> str:
+    """Four rows of four numbers, with every digit that a double holds."""
+    return "".join(" ".join(map(repr, row)) + "\n" for row in np.asarray(T, float).tolist())
+
+
+def write_pose(T: np.ndarray, path: str | Path) -> None:
+    write_file(path, pose_text(T))
+
+
+def spreadsheet_text(text: str) -> str:
+    """Text that a spreadsheet will show, not run."""
+    return f"'{text}" if text.startswith(FORMULA_STARTS) or text.lstrip().startswith(FORMULA_STARTS) else text
+
+
+def write_csv(path: str | Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Strings are quoted and kept from being read as formulas; None is an empty cell."""
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerow(map(spreadsheet_text, header))
+    # The quotes keep a label whole in a spreadsheet that splits at semicolons.
+    writer = csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerows([spreadsheet_text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
+    write_file(path, text.getvalue())
+
+
+def write_matches(found: Alignment, src: Scene, ref: Scene, path: str | Path) -> None:
+    rows = [
+        (match.src_id, match.ref_id, match.confidence, src.labels.get(match.src_id), ref.labels.get(match.ref_id))
+        for match in found.matches
+    ]
+    write_csv(path, ("src_id", "ref_id", "confidence", "src_label", "ref_label"), rows)
+
+
+def write_ply(scene: Scene, path: str | Path, sources: np.ndarray | None = None) -> None:
+    """A binary PLY in double precision, coloured by object. A map without points gives a vertex per object.
+
+    `sources` numbers the scan that each vertex came from.
+    """
+    points, nodes = _vertices(scene)
+    ids_fit = all(0 < node <= LARGEST_PLY_ID for node in scene.ids)
+    numbers = scene.ids if ids_fit else range(1, len(scene.ids) + 1)
+    types = {**dict.fromkeys("xyz", "double"), **dict.fromkeys(COLOURS, "uchar"), "objectId": "int"}
+    if sources is not None:
+        types["source"] = "int"
+    header = [
+        "ply",
+        "format binary_little_endian 1.0",
+        *(
+            f"{OBJECT_COMMENT} {json.dumps([number, node, scene.labels.get(node, '')[:MAX_COMMENT_LABEL]])}"
+            for number, node in zip(numbers, scene.ids, strict=True)
+        ),
+        f"element vertex {len(points)}",
+        *(f"property {kind} {name}" for name, kind in types.items()),
+        "end_header\n",
+    ]
+    palette = np.random.default_rng(0).integers(40, 256, (3, len(scene.ids) + 1), np.uint8)
+    palette[:, -1] = UNLABELLED_GREY
+    by_node = {"objectId": np.array([*numbers, 0]), **dict(zip(COLOURS, palette, strict=True))}
+    by_row = dict(zip("xyz", points.T, strict=True)) | ({} if sources is None else {"source": np.asarray(sources)})
+    with writing(path) as file:
+        file.write("\n".join(header).encode())
+        for start in range(0, len(points), WRITE_BLOCK_ROWS):
+            block = slice(start, start + WRITE_BLOCK_ROWS)
+            rows = np.empty(len(nodes[block]), [(name, f"<{TYPES[kind]}") for name, kind in types.items()])
+            for name in types:
+                rows[name] = by_row[name][block] if name in by_row else by_node[name][nodes[block]]
+            file.write(rows.tobytes())
+
+
+def write_merged(src: Scene, ref: Scene, found: Alignment, path: str | Path) -> None:
+    """Both maps in the reference's frame, with `source` 0 for the reference and 1 for the source.
+
+    A matched object takes the reference's id; the others get ids that the reference does not use.
+    """
+    if found.T_ref_from_src is None:
+        raise InputError(f"{path}: there is no pose to merge by ({found.reason})")
+    partners = {match.src_id: match.ref_id for match in found.matches}
+    unmatched = [node for node in src.ids if node not in partners]
+    fresh = _unused_ids(ref.ids, len(unmatched))
+    merged_ids = partners | dict(zip(unmatched, fresh, strict=True))
+    ids = (*ref.ids, *fresh)
+    position = {node: index for index, node in enumerate(ids)}
+    merged_nodes = np.array([*(position[merged_ids[node]] for node in src.ids), -1], np.int32)
+    (ref_points, ref_nodes), (src_points, src_nodes) = _vertices(ref), _vertices(src)
+    merged = Scene(
+        ids=ids,
+        centres=np.vstack([ref.centres, moved(found.T_ref_from_src, src.centres[[src.index[i] for i in unmatched]])]),
+        points=np.vstack([ref_points, moved(found.T_ref_from_src, src_points)]),
+        point_nodes=np.concatenate([ref_nodes, merged_nodes[src_nodes]]),
+        labels={merged_ids[node]: label for node, label in src.labels.items()} | dict(ref.labels),
+        relations=(),
+        attributes={},
+    )
+    write_ply(merged, path, np.repeat(np.array([0, 1], np.uint8), [len(ref_points), len(src_points)]))
+
+
+def _vertices(scene: Scene) -> tuple[np.ndarray, np.ndarray]:
+    if scene.has_points:
+        return scene.points, scene.point_nodes
+    return scene.centres, np.arange(len(scene.ids), dtype=np.int32)
+
+
+def _unused_ids(used: Sequence[int], count: int) -> list[int]:
+    """Ids after the largest that fits a PLY, skipping any in use."""
+    taken = set(used)
+    start = 1 + max((node for node in taken if 0 < node < LARGEST_PLY_ID), default=0)
+    return [node for node in range(start, start + count + len(taken)) if node not in taken][:count]
