@@ -7,8 +7,8 @@ import numpy as np
 from sgalign.geometry.rigid import moved
 from sgalign.report.colours import BLUE, GREY, ORANGE, nth_colour
 from sgalign.report.layers import Layer, make_layers
-from sgalign.report.pair import REF, SRC, aligned, before_views, pose_text
-from sgalign.report.viewer import Row, Table, View, object_cells, object_table, viewer_page
+from sgalign.report.pair import REF, SRC, aligned, before_views, pair_row, pose_facts
+from sgalign.report.viewer import Table, View, object_table, viewer_page
 from sgalign.result import Alignment
 from sgalign.scene import Scene
 
@@ -25,7 +25,7 @@ def alignment_page(
     if not found.matches and found.scores.size:
         tables.insert(0, _guesses(layers, found))
     together = aligned(layers, found.T_ref_from_src)
-    views = before_views(layers, together, matches)
+    views = before_views(layers, together, matches, pane="Before", colours_objects=bool(found.matches))
     if together is not None:
         views.append(View("After", "Aligned", "The source moved onto the reference", together))
     return viewer_page(
@@ -34,7 +34,7 @@ def alignment_page(
         views,
         tables,
         found=found,
-        pose=pose_text(found.T_ref_from_src, layers[SRC]),
+        pose=pose_facts(found.T_ref_from_src, layers[SRC]),
         synthetic=synthetic,
     )
 
@@ -45,12 +45,12 @@ def _matches(layers: Sequence[Layer], found: Alignment) -> Table:
     colours: dict[int, str] = {}  # the parts of a split object share their partner's colour
     rows = []
     for match in sorted(found.matches, key=lambda match: -match.confidence):
-        i, j = src.index[match.src_id], ref.index[match.ref_id]
-        cells = [*object_cells(layers[SRC], match.src_id), *object_cells(layers[REF], match.ref_id)]
-        cells.append(f"{match.confidence:.2f}")
+        figures = [f"{match.confidence:.2f}"]
         if T is not None:
-            cells.append(f"{np.linalg.norm(moved(T, src.centres[i]) - ref.centres[j]):.2f}")
-        rows.append(Row(cells, [(SRC, i), (REF, j)], colours.setdefault(match.ref_id, nth_colour(len(colours)))))
+            gap = moved(T, src.centres[src.index[match.src_id]]) - ref.centres[ref.index[match.ref_id]]
+            figures.append(f"{np.linalg.norm(gap):.2f}")
+        colour = colours.setdefault(match.ref_id, nth_colour(len(colours)))
+        rows.append(pair_row(layers, match.src_id, match.ref_id, *figures, colour=colour))
     if T is None:
         note = "No pose backs these matches: take them as hints."
         return Table("Matches", (*PAIR_COLUMNS, "Confidence"), rows, note, text_columns=(1, 3))
@@ -67,7 +67,7 @@ def _unmatched(layers: Sequence[Layer], found: Alignment) -> list[Table]:
         object_table(
             f"Unmatched in {side}",
             f"Centres are in the {side}'s frame.",
-            layers[position],
+            layers,
             position,
             [node for node in layers[position].scene.ids if node not in matched],
             GREY,
@@ -78,12 +78,10 @@ def _unmatched(layers: Sequence[Layer], found: Alignment) -> list[Table]:
 
 def _guesses(layers: Sequence[Layer], found: Alignment) -> Table:
     """Each source object's first choice, for when the method commits to no match."""
-    src, ref = (layer.scene for layer in layers)
     choices, scores = found.scores.argmax(axis=1), found.scores.max(axis=1)
-    rows = []
-    for row in np.argsort(-scores, kind="stable"):
-        src_id, ref_id = found.src_ids[row], found.ref_ids[choices[row]]
-        cells = [*object_cells(layers[SRC], src_id), *object_cells(layers[REF], ref_id), f"{scores[row]:.2f}"]
-        rows.append(Row(cells, [(SRC, src.index[src_id]), (REF, ref.index[ref_id])], GREY))
+    rows = [
+        pair_row(layers, found.src_ids[i], found.ref_ids[choices[i]], f"{scores[i]:.2f}", colour=GREY)
+        for i in np.argsort(-scores, kind="stable")
+    ]
     note = "The highest-scoring partner of each source object. None of these was accepted as a match."
     return Table("Best guesses", (*PAIR_COLUMNS, "Score"), rows, note, text_columns=(1, 3), paints=False)

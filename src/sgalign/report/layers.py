@@ -64,12 +64,6 @@ class Layer:
                 inward[position] = (normal * np.sign(normal @ (self.origin - self.scene.centres[position]))).tolist()
         return inward
 
-    def summary(self) -> str:
-        """Its size in words."""
-        objects, points = len(self.scene.ids), len(self.scene.points)
-        thinned = f" ({len(self.rows):,} drawn)" if len(self.rows) < points else ""
-        return f"{counted(objects, 'object')}, {counted(points, 'point')}{thinned}"
-
     def to_json(self) -> dict[str, Any]:
         scene = self.scene
         points = scene.points[self.rows] - self.origin
@@ -97,11 +91,6 @@ def make_layers(scenes: Sequence[Scene], names: Sequence[str], colours: Sequence
         Layer(scene, str(name), colour, rng.choice(count, min(count, most), replace=False))
         for scene, name, colour, count in zip(scenes, names, colours, counts, strict=True)
     ]
-
-
-def counted(count: int, noun: str) -> str:
-    plural = "" if count == 1 else "s"
-    return f"{f'{count:,}' if count else 'no'} {noun}{plural}"
 
 
 def plane_normal(points: np.ndarray) -> np.ndarray | None:

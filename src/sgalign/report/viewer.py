@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,17 @@ from sgalign.report.document import asset, render
 from sgalign.report.layers import Layer
 from sgalign.report.staging import Placements
 
-SCRIPTS = ("tables.js", "layers.js", "camera.js", "points.js", "overlay.js", "drawing.js", "pane.js", "viewer.js")
+SCRIPTS = (
+    "tables.js",
+    "poses.js",
+    "layers.js",
+    "camera.js",
+    "points.js",
+    "overlay.js",
+    "drawing.js",
+    "pane.js",
+    "viewer.js",
+)
 WHOLE_LAYER = -1
 PLAN_CELLS = 16  # per side of the floor plan in which a ceiling is looked for
 CEILING_SHARE = 0.45  # of those cells: walls alone reach the top in fewer
@@ -23,6 +33,13 @@ Member = tuple[int, int]
 """A layer's position, and an object's position in that layer or WHOLE_LAYER."""
 
 
+class Detail(NamedTuple):
+    """A pose that is shown while its row is selected."""
+
+    direction: str
+    matrix: str
+
+
 @dataclass(frozen=True)
 class Row:
     """A line of a table, and the things that light up with it."""
@@ -30,6 +47,7 @@ class Row:
     cells: Sequence[str]
     members: Sequence[Member]
     colour: str
+    detail: Detail | None = None
 
 
 @dataclass(frozen=True)
@@ -46,7 +64,8 @@ class Table:
 
 @dataclass(frozen=True, eq=False)
 class View:
-    pane: Literal["Before", "After"]
+    pane: str
+    """The heading of the pane that offers this view. A page's second pane shows the scenes in one frame."""
     name: str
     caption: str
     placements: Placements
@@ -79,17 +98,19 @@ def viewer_page(
     return render(template, scripts, data=data, layers=layers, panes=panes, tables=tables, groups=groups, **values)
 
 
-def object_cells(layer: Layer, node: int) -> list[str]:
-    return [str(node), layer.label(node)]
+def metre_cells(centre: Iterable[float]) -> list[str]:
+    return [f"{metres:z.2f}" for metres in centre]
 
 
-def object_table(title: str, note: str, layer: Layer, position: int, nodes: Sequence[int], colour: str) -> Table:
+def object_table(
+    title: str, note: str, layers: Sequence[Layer], position: int, nodes: Iterable[int], colour: str
+) -> Table:
     """Some objects of one layer, with their centres in that scene's own frame."""
-    rows = []
+    layer, rows = layers[position], []
     for node in nodes:
         index = layer.scene.index[node]
-        centre = [f"{metres:z.2f}" for metres in layer.scene.centres[index]]
-        rows.append(Row([*object_cells(layer, node), *centre], [(position, index)], colour))
+        cells = [str(node), layer.label(node), *metre_cells(layer.scene.centres[index])]
+        rows.append(Row(cells, [(position, index)], colour))
     return Table(title, ("Id", "Label", "x (m)", "y (m)", "z (m)"), rows, note, text_columns=(1,))
 
 

@@ -29,7 +29,7 @@ class Pane {
 
   offer(views) {
     const buttons = views.map((view) => {
-      const button = Object.assign(document.createElement("button"), { textContent: view.name });
+      const button = textElement("button", view.name);
       button.addEventListener("click", () => {
         press(button, buttons);
         this.show(view);
@@ -158,7 +158,7 @@ class Pane {
     if (thing === null) return;
     const { layer, node } = thing;
     const lines = node === WHOLE_LAYER ? ["unlabelled", layer.name] : [nameOf(thing), `id ${layer.ids[node]}`, layer.name];
-    tip.replaceChildren(...lines.map((textContent) => Object.assign(document.createElement("p"), { textContent })));
+    tip.replaceChildren(...lines.map((line) => textElement("p", line)));
     tip.style.left = "0";
     tip.style.left = `${Math.min(event.offsetX + TIP_OFFSET_PX, this.camera.width - tip.offsetWidth - 1)}px`;
     tip.style.top = `${Math.min(event.offsetY + TIP_OFFSET_PX, this.camera.height - tip.offsetHeight)}px`;

@@ -1,4 +1,4 @@
-// Tables that sort by any column, and buttons that copy.
+// Tables that sort by any column.
 "use strict";
 
 const TEXT_ORDER = new Intl.Collator("en", { numeric: true });
@@ -20,12 +20,4 @@ function sortBy(heading) {
 
 for (const heading of document.querySelectorAll(".sortable thead th")) {
   heading.addEventListener("click", () => sortBy(heading));
-}
-
-for (const button of document.querySelectorAll("[data-copy]")) {
-  button.addEventListener("click", async () => {
-    await navigator.clipboard.writeText(button.dataset.copy);
-    button.textContent = "Copied";
-  });
-  button.addEventListener("blur", () => (button.textContent = "Copy"));
 }

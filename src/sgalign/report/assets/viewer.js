@@ -17,7 +17,7 @@ class Viewer {
     this.views = data.views.map((view) => {
       const poses = new Map(view.placed.map(({ layer, pose }) => [this.layers[layer], pose]));
       const lineRows = (tables[view.lines] ?? []).filter((row) => row.members.every(({ layer }) => poses.has(layer)));
-      return { ...view, poses, lineRows, overlaid: view.pane === "After" };
+      return { ...view, poses, lineRows, overlaid: !view.apart };
     });
     this.panes = Array.from(document.querySelectorAll(".pane"), (element) => new Pane(element, this));
     this.showGroup(0);
@@ -63,6 +63,7 @@ class Viewer {
   select(row) {
     this.selected?.element.classList.remove("selected");
     this.selected = row;
+    showDetail(row?.element.dataset);
     if (row) {
       row.element.classList.add("selected");
       if (row.element.hidden) this.keepOnly((this.filter.value = ""));

@@ -1,0 +1,80 @@
+"""The plots of a comparison, as Plotly figures in JSON."""
+
+import html
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from sgalign.benchmark import figures
+from sgalign.benchmark.rows import Metric
+from sgalign.benchmark.statistics import Estimate, estimate
+from sgalign.report.comparison import Entrant, aligned_lines, main_line
+
+Plot = dict[str, Any]
+
+ERROR_LIMITS_M = np.geomspace(0.001, 1, 61)  # from below any sensor's noise to plainly wrong
+WIDE_FROM_BARS = 6  # conditions; more of them need the page's whole width
+
+
+def plots(entrants: Sequence[Entrant]) -> list[Plot]:
+    titles = aligned_lines(entrants)
+    line = main_line(entrants)
+    if line.key not in titles:
+        return []
+    return [
+        _hits(entrants, line.key, line.title),
+        _pose_errors(entrants, line.key, line.title),
+        _by_condition(entrants, figures.MRR, "MRR", titles),
+        _by_condition(entrants, figures.RR, "Registration recall (%)", titles),
+    ]
+
+
+def _hits(entrants: Sequence[Entrant], key: str, title: str) -> Plot:
+    ranks = list(range(1, len(figures.HITS) + 1))
+    traces = [
+        _trace(entrant, mode="lines+markers", x=ranks)
+        | _with_intervals([estimate(metric, entrant.rows(key)) for metric in figures.HITS])
+        for entrant in entrants
+    ]
+    return _plot(f"Hits@K: {title}", traces, {"title": {"text": "K"}, "dtick": 1}, ".3f")
+
+
+def _pose_errors(entrants: Sequence[Entrant], key: str, title: str) -> Plot:
+    """A pair without a pose is never within the limit, so a curve ends at the share that was given one."""
+    traces = []
+    for entrant in (entrant for entrant in entrants if entrant.rows(key)):
+        errors_m = np.array([row.value("rmse_m") for row in entrant.rows(key)], float)
+        percent = 100 * (errors_m[:, None] < ERROR_LIMITS_M).mean(axis=0)
+        traces.append(_trace(entrant, mode="lines", x=ERROR_LIMITS_M.tolist(), y=percent.tolist()))
+    x_axis = {"title": {"text": "RMSE limit (m)"}, "type": "log", "dtick": 1, "hoverformat": ".3f"}
+    return _plot(f"Pairs registered within a limit (%): {title}", traces, x_axis, ".1f")
+
+
+def _by_condition(entrants: Sequence[Entrant], metric: Metric, name: str, titles: dict[str, str]) -> Plot:
+    traces = [
+        _trace(entrant, type="bar", x=list(titles.values()))
+        | _with_intervals([estimate(metric, entrant.rows(key)) for key in titles])
+        for entrant in entrants
+    ]
+    plot = _plot(f"{name} by condition", traces, {"type": "category", "showgrid": False}, f".{metric.digits}f")
+    return plot | {"wide": len(titles) >= WIDE_FROM_BARS}
+
+
+def _trace(entrant: Entrant, **values: Any) -> Plot:
+    name = html.escape(entrant.name, quote=False)  # Plotly reads tags in its texts
+    return {"name": name, "marker": {"color": entrant.colour}, **values}
+
+
+def _with_intervals(estimates: Sequence[Estimate]) -> Plot:
+    def distance(value: float | None, end: float | None) -> float | None:
+        return None if value is None or end is None else abs(end - value)
+
+    above = [distance(found.value, found.high) for found in estimates]
+    below = [distance(found.value, found.low) for found in estimates]
+    bars = {"array": above, "arrayminus": below, "thickness": 1, "width": 2}
+    return {"y": [found.value for found in estimates], "error_y": bars}
+
+
+def _plot(title: str, traces: list[Plot], x_axis: Plot, y_format: str) -> Plot:
+    return {"title": title, "traces": traces, "xaxis": x_axis, "yFormat": y_format, "wide": False}
