@@ -47,7 +47,7 @@ def take(values: Tensor, rows: Tensor) -> Tensor:
 def to_device(array: np.ndarray, device: torch.device) -> Tensor:
     """A copy that the host does not wait for."""
     tensor = torch.from_numpy(array)
-    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
 
 
 class GraphStore:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 import torch
@@ -15,7 +15,7 @@ from sgalign.errors import InputError
 from sgalign.learned.augment import augmented
 from sgalign.learned.checkpoint import Tensors, save_network
 from sgalign.learned.config import Architecture, Recipe
-from sgalign.learned.dataset import PairSet, TrainingPair
+from sgalign.learned.dataset import PairSet, Split, TrainingPair
 from sgalign.learned.losses import EVALoss, SGAlignerLoss
 from sgalign.learned.network import Network
 from sgalign.learned.resume import Epoch, RunFiles
@@ -26,15 +26,14 @@ MIXING_RATE_FACTOR = 20  # the few numbers that mix embeddings must be able to t
 _MIXING_PARAMETERS = ("fusion.weight", "balance")
 
 
-@dataclass(frozen=True)
-class Observer:
-    """What to call as training goes on."""
+class Observer(Protocol):
+    """Is told how training goes."""
 
-    on_start: Callable[[str, int, int], object] = lambda *_: None
-    """With the split in words, the number of epochs done before, and the number of pairs in an epoch."""
-    on_step: Callable[[int], object] = lambda _: None
-    """With the number of pairs in the step."""
-    on_epoch: Callable[[Epoch], object] = lambda _: None
+    def on_start(self, split: Split, epochs_done: int) -> None: ...
+
+    def on_step(self, pairs: int) -> None: ...
+
+    def on_epoch(self, epoch: Epoch) -> None: ...
 
 
 def train(
@@ -46,7 +45,7 @@ def train(
     observer: Observer | None = None,
 ) -> tuple[Epoch, ...]:
     """Train, keep the epoch with the best validation MRR at `out`, and go on from there if called again."""
-    architecture, recipe, observer = architecture or Architecture(), recipe or Recipe(), observer or Observer()
+    architecture, recipe = architecture or Architecture(), recipe or Recipe()
     where = choose_device(device)
     files = RunFiles(Path(out), architecture, recipe)
     data = PairSet(pairs, architecture, where)
@@ -54,9 +53,10 @@ def train(
     with torch.random.fork_rng(devices=[where] if where.type == "cuda" else []):
         trainer = Trainer(data, architecture, recipe, where)
         history = files.begin(data.fingerprint, trainer)
-        observer.on_start(str(split), len(history), len(split.training))
+        if observer:
+            observer.on_start(split, len(history))
         for number in range(len(history) + 1, recipe.epochs + 1):
-            loss = trainer.fit_epoch(number, split.training, observer.on_step)
+            loss = trainer.fit_epoch(number, split.training, observer)
             if not math.isfinite(loss):
                 raise InputError(f"training diverged in epoch {number}; lower the learning rate, or check the units")
             epoch = Epoch(number, loss, trainer.mrr(split.validation))
@@ -64,7 +64,8 @@ def train(
                 save_network(trainer.network, files.weights)
             history += (epoch,)
             files.record(data.fingerprint, trainer, history)
-            observer.on_epoch(epoch)
+            if observer:
+                observer.on_epoch(epoch)
     return history
 
 
@@ -99,7 +100,7 @@ class Trainer:
         groups = [{"params": list(named.values())}, {"params": mixing, "lr": MIXING_RATE_FACTOR * rate}]
         return torch.optim.Adam(groups, rate, fused=True)
 
-    def fit_epoch(self, number: int, pairs: np.ndarray, on_step: Callable[[int], object]) -> float:
+    def fit_epoch(self, number: int, pairs: np.ndarray, observer: Observer | None = None) -> float:
         """One pass in an order drawn from the seed and the epoch's number alone. Gives the mean loss."""
         rng = _seed(self._recipe.seed, number)
         self._learner.train()
@@ -114,7 +115,8 @@ class Trainer:
             loss.backward()
             self._optimiser.step()
             losses.append(loss.detach())
-            on_step(len(chosen))
+            if observer:
+                observer.on_step(len(chosen))
         return torch.stack(losses).mean().item()
 
     @torch.no_grad()

@@ -1,0 +1,127 @@
+"""`sgalign train`: a learned model from a benchmark's pairs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from sgalign.cli.common import note, printable
+from sgalign.errors import InputError
+from sgalign.learned import require_torch, weights_file
+from sgalign.learned.config import ENCODERS, MODELS, PRESETS, Architecture, Recipe
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+    from sgalign.benchmark.stored import Benchmark
+    from sgalign.learned.dataset import Split, TrainingPair
+    from sgalign.learned.resume import Epoch
+
+SCENES_AT_HAND = 16  # a scan's pairs come together and draw on at most seven sub-scans
+
+
+@click.command("train")
+@click.argument("bench", type=click.Path(path_type=Path))
+@click.option("--out", required=True, type=click.Path(path_type=Path), help="A folder, or a .safetensors file.")
+@click.option("--model", type=click.Choice(MODELS), default=Architecture.model, help="Which network and loss.")
+@click.option(
+    "--preset",
+    type=click.Choice(PRESETS),
+    default=Architecture.preset,
+    help="'published' is the paper's model, which needs both scenes in one frame.",
+)
+@click.option("--encoder", type=click.Choice(ENCODERS), default=Architecture.encoder, help="The object encoder.")
+@click.option(
+    "--modalities",
+    metavar="P+S+...",
+    help="Any of P(oints), S(tructure), R(elations), A(ttributes) and, unless published, L(abels).  [default: all]",
+)
+@click.option("--points", type=int, default=Architecture.points, help="Points sampled from each object.")
+@click.option("--epochs", type=int, default=Recipe.epochs, help="Passes over the pairs; raise it to train on.")
+@click.option("--batch-pairs", type=int, default=Recipe.batch_pairs, help="Pairs in a step; try 32 on a GPU.")
+@click.option("--learning-rate", type=float, default=Recipe.learning_rate, help="Adam's step size.")
+@click.option("--seed", type=int, default=Recipe.seed, help="Fixes the split, the weights and the order.")
+@click.option("--condition", default="subscans", help="Which of the benchmark's conditions to train on.")
+@click.option("--device", default="auto", help="cpu, cuda or cuda:N; auto takes a GPU where there is one.")
+def command(
+    bench: Path,
+    out: Path,
+    epochs: int,
+    batch_pairs: int,
+    learning_rate: float,
+    seed: int,
+    condition: str,
+    device: str,
+    **design: Any,
+) -> None:
+    """Train SGAligner or EVA on a benchmark's pairs (needs the 'learn' extra).
+
+    \b
+      sgalign prepare 3RScan --split train --out train-pairs
+      sgalign train train-pairs --out model
+      sgalign eval val-pairs --method sgaligner --weights model --out run
+
+    The epoch with the best validation MRR is kept. After a kill, the same command goes on where it stopped.
+    """
+    architecture, recipe = Architecture.named(**design), Recipe(epochs, batch_pairs, learning_rate, seed)
+    require_torch()
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from sgalign.benchmark.dataset import open_benchmark
+    from sgalign.learned.training import train
+
+    benchmark = open_benchmark(bench, split="train")
+    counts = benchmark.description.counts
+    if not counts.get(condition):
+        raise InputError(f"{bench}: has no {condition!r} pairs; pass --condition with one of {', '.join(counts)}")
+    if benchmark.description.source in ("3rscan", "official") and benchmark.description.split != "train":
+        note(f"{bench} is the split {benchmark.description.split!r}, not 'train': test the model on other rooms")
+
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
+        pairs = progress.track(training_pairs(benchmark, condition), counts[condition], description="sampling objects")
+        history = train(pairs, out, architecture, recipe, device, _Display(progress, recipe.epochs))
+    best = max(reversed(history), key=lambda epoch: epoch.validation_mrr)
+    click.echo(f"kept epoch {best.number} (validation MRR {best.validation_mrr:.3f}) in {printable(weights_file(out))}")
+
+
+def training_pairs(benchmark: Benchmark, condition: str) -> Iterator[TrainingPair]:
+    """A benchmark's overlapping pairs, read one at a time."""
+    from sgalign.learned.dataset import TrainingPair
+
+    scene = lru_cache(SCENES_AT_HAND)(benchmark.scene)
+    for pair in benchmark.pairs(condition):
+        if pair.truth is not None:
+            anchors = [(node, pair.truth.partners[node][0]) for node in pair.truth.anchors]
+            yield TrainingPair(scene(pair.src), scene(pair.ref), anchors, pair.room)
+
+
+class _Display:
+    """A line for each epoch, and on a terminal a bar as well."""
+
+    def __init__(self, progress: Progress, epochs: int) -> None:
+        self._progress, self._epochs = progress, epochs
+        self._task = progress.add_task("training", visible=False, start=False)
+
+    def on_start(self, split: Split, epochs_done: int) -> None:
+        self._say(str(split))
+        if epochs_done:
+            self._say(f"resuming after epoch {epochs_done}")
+        pairs = len(split.training)
+        self._progress.reset(self._task, total=self._epochs * pairs, completed=epochs_done * pairs, visible=True)
+
+    def on_step(self, pairs: int) -> None:
+        self._progress.advance(self._task, pairs)
+
+    def on_epoch(self, epoch: Epoch) -> None:
+        self._say(
+            f"epoch {epoch.number}/{self._epochs}: loss {epoch.loss:.3f}, validation MRR {epoch.validation_mrr:.3f}"
+        )
+
+    def _say(self, text: str) -> None:
+        self._progress.console.out(text, highlight=False)
