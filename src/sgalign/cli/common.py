@@ -74,19 +74,26 @@ load_options = _gathered(_LOAD_OPTIONS, "loading", dict)
 """The command receives `loading`, the keywords for `load` and `load_scenes`."""
 
 
-def load_scenes(paths: Iterable[str | Path], loading: dict[str, Any] | None = None) -> list[Scene]:
-    """Read every path, so that an unreadable one is named before any work starts; then say what was assumed."""
+def load_scenes(
+    paths: Iterable[str | Path], loading: dict[str, Any] | None = None, outputs: Sequence[str | Path | None] = ()
+) -> list[Scene]:
+    """Read every path, so that an unreadable one is named before any work starts."""
     from sgalign.io import read
 
-    return announced([(path, read(path, **(loading or {}))) for path in paths])
+    return accepted([(path, read(path, **(loading or {}))) for path in paths], outputs)
 
 
-def announced(files: Sequence[tuple[str | Path, Loaded]]) -> list[Scene]:
-    """The scenes, once the readers' notes are on stderr. A note that many files share is said once."""
+def accepted(files: Sequence[tuple[str | Path, Loaded]], outputs: Sequence[str | Path | None] = ()) -> list[Scene]:
+    """The scenes, once no output would replace a file that they came from. The readers' notes go to stderr."""
+    from sgalign.io.atomic import protect_inputs
+
+    protect_inputs(outputs, [source for path, loaded in files for source in (path, *loaded.files)])
     paths_by_note: dict[str, list[str | Path]] = {}
     for path, loaded in files:
         for text in loaded.notes:
             paths_by_note.setdefault(text, []).append(path)
+        if loaded.units != "m":
+            paths_by_note.setdefault(f"converted from {loaded.units}; all results are in metres", []).append(path)
         if loaded.scene.dropped:
             note(f"{path}: dropped {counted(loaded.scene.dropped, 'row')} without finite coordinates")
     for text, (first, *others) in paths_by_note.items():

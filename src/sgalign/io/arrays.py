@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from sgalign.errors import InputError
-from sgalign.io.fields import cloud, described, label_text, named
+from sgalign.io.fields import cloud, described, label_text, named, nameless_cloud, with_viewpoints
 from sgalign.io.files import archive_arrays, check_archive, read_array
 from sgalign.io.loaded import Choices, Loaded
 from sgalign.io.native import GRAPH_MEMBER, read_scene
@@ -19,8 +19,6 @@ POINT_NAMES = ("points", "xyz", "vertices", "coords", "coord", "coordinates", "p
 CENTRE_NAMES = ("centres", "centers", "centroids")
 OBJECT_ID_NAMES = ("label_ids", "ids")
 MOST_COLUMNS = 12  # coordinates, colour, normal and a few scalars; anything wider is not a cloud
-MOST_SPREAD_WITHIN_OBJECTS = 0.9  # of the cloud's variance: values scattered at random, like intensities, keep it all
-SPREAD_SAMPLE = 100_000  # points enough to tell
 
 
 def read_npy(path: Path, choices: Choices) -> Loaded:
@@ -41,14 +39,9 @@ def plain_cloud(array: np.ndarray, choices: Choices, format: str) -> Loaded:
         raise InputError("is a 4x4 transform, not a map; a transform goes with --initial")
     points = array[:, :3]
     fields = {str(number + 1): array[:, number] for number in range(3, array.shape[1])}
-    if not fields or choices.instance_fields:
-        return cloud(fields, choices if fields else Choices(), format, points)
-    if len(fields) == 1 and _marks_objects(fields["4"], points):
-        loaded = cloud(fields, replace(choices, instance_fields=("4",)), format, points)
-        note = "column 4 is taken as the object id; if it holds classes, pass --instance-field none"
-        return replace(loaded, notes=(note, *loaded.notes))
-    note = "only columns 1 to 3 are read; if another holds object ids, pass its number with --instance-field"
-    return Loaded(Scene.from_points(points), format, (note,))
+    if fields and choices.instance_fields:
+        return cloud(fields, choices, format, points)
+    return nameless_cloud(fields, format, points)
 
 
 def read_zip(path: Path, choices: Choices) -> Loaded:
@@ -56,8 +49,6 @@ def read_zip(path: Path, choices: Choices) -> Loaded:
         check_archive(archive, path.stat().st_size)
         if GRAPH_MEMBER in archive.namelist():
             return Loaded(read_scene(archive), "sgalign scene")
-        if "xl/workbook.xml" in archive.namelist():
-            raise InputError("is a spreadsheet workbook; save the sheet as 'CSV UTF-8'")
         arrays = archive_arrays(archive)
     if not arrays:
         raise InputError("is a zip archive without numpy arrays; unpack it and give the map inside")
@@ -84,8 +75,8 @@ def _npz_cloud(arrays: dict[str, np.ndarray], choices: Choices) -> Loaded:
             raise InputError(f"{name} has shape {arrays[name].shape}; give one id for each point")
     loaded = cloud(per_point, choices, ".npz", points[:, :3] if points is not None and points.ndim == 2 else points)
     scene = loaded.scene
-    if (viewpoints := _first(arrays, ("viewpoints",))) is not None and viewpoints.size:
-        scene = replace(scene, viewpoints=Scene.from_points(np.atleast_2d(viewpoints)).points)
+    if (viewpoints := _first(arrays, ("viewpoints",))) is not None:
+        scene = with_viewpoints(scene, viewpoints)
     if listed_ids is not None and listed_ids.shape != rows:
         scene = _with_graph(scene, listed_ids, arrays)
     elif (labels := _first(arrays, ("labels",))) is not None and labels.shape != rows and scene.ids:
@@ -120,16 +111,3 @@ def _with_graph(scene: Scene, ids: np.ndarray, arrays: dict[str, np.ndarray]) ->
         relations=None if relations is None else relations.tolist(),
         features=by_id("features"),
     )
-
-
-def _marks_objects(values: np.ndarray, points: np.ndarray) -> bool:
-    """Whether a nameless column is whole numbers that each keep to one part of the cloud."""
-    step = 1 + len(values) // SPREAD_SAMPLE
-    with np.errstate(invalid="ignore"):
-        values, points = values[::step].astype(float), points[::step].astype(float)
-    try:
-        groups = Scene.from_points(points, values - values.min() + 1)
-    except ValueError:
-        return False
-    within = ((groups.points - groups.centres[groups.point_nodes]) ** 2).sum() / max(len(values) - len(groups.ids), 1)
-    return len(groups.ids) < len(values) / 2 and within < MOST_SPREAD_WITHIN_OBJECTS * groups.points.var(axis=0).sum()

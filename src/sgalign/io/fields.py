@@ -26,6 +26,10 @@ CLASS_NAMES = (
 )
 # Tools disagree on these: `label` is the segment in PCL and SceneGraphFusion, and the class in ScanNet.
 DOUBTFUL_NAMES = ("label", "labels", "labelid", "segment", "segmentid", "object", "id", "ids")
+LABEL_NAMES = ("label", "labels", *CLASS_NAMES, "type", "species", "tag", "objecttag", "name", "object")
+FIELD_NAMES = (*INSTANCE_NAMES, *CLASS_NAMES, *DOUBTFUL_NAMES)
+MOST_SPREAD_WITHIN_OBJECTS = 0.9  # of the cloud's variance: values scattered at random, like intensities, keep it all
+SPREAD_SAMPLE = 100_000  # points enough to tell
 EXACT_SINGLE = 2**24  # a float32 skips whole numbers above this
 EXACT_DOUBLE = 2**53
 
@@ -86,6 +90,19 @@ def cloud(fields: Fields, choices: Choices, format: str, points: np.ndarray | No
     return Loaded(scene, format, tuple(notes))
 
 
+def nameless_cloud(columns: Fields, format: str, points: np.ndarray) -> Loaded:
+    """A cloud whose further columns are known only by number. A lone one is used if it looks like object ids."""
+    if not columns:
+        return Loaded(Scene.from_points(points), format)
+    first, *others = columns
+    if not others and _marks_objects(columns[first], points):
+        loaded = cloud(columns, Choices(instance_fields=(first,)), format, points)
+        note = f"column {first} is taken as the object id; if it holds classes, pass --instance-field {NO_FIELD}"
+        return replace(loaded, notes=(note, *loaded.notes))
+    note = "only the coordinates are read; if a column holds object ids, pass its number with --instance-field"
+    return Loaded(Scene.from_points(points), format, (note,))
+
+
 def segmented(points: np.ndarray, instances: np.ndarray) -> Scene:
     """A file has one mark for unlabelled points. Where that is a negative id, 0 is an object like any other."""
     if instances.min(initial=0) >= 0 or not (instances == 0).any():
@@ -133,6 +150,15 @@ def described(scene: Scene, labels: Mapping[int, str], **graph: object) -> Scene
     )
 
 
+def with_viewpoints(scene: Scene, positions: np.ndarray) -> Scene:
+    if positions.size == 0:
+        return scene
+    try:
+        return replace(scene, viewpoints=Scene.from_points(np.atleast_2d(positions)).points)
+    except InputError as error:
+        raise InputError(f"in its viewpoints, {error}") from error
+
+
 def _varies(values: np.ndarray) -> bool:
     with np.errstate(invalid="ignore"):
         return bool((values != values[:1]).any())
@@ -177,7 +203,7 @@ def _same_groups(first: np.ndarray, second: np.ndarray) -> bool:
 def _label_field(fields: Fields, choices: Choices, instance_field: str) -> str | None:
     if choices.label_fields:
         return chosen(fields, choices.label_fields)
-    candidates = named(fields, ("label", "labels", *CLASS_NAMES))
+    candidates = named(fields, LABEL_NAMES)
     return next((name for name in candidates if name != instance_field and _varies(fields[name])), None)
 
 
@@ -188,6 +214,21 @@ def _commonest_classes(scene: Scene, classes: np.ndarray) -> dict[int, str]:
     codes = scene.point_nodes[labelled] * np.int64(len(distinct)) + np.searchsorted(distinct, classes[labelled])
     pairs, counts = np.unique(codes, return_counts=True)
     nodes, kinds = np.divmod(pairs[np.argsort(counts, kind="stable")], len(distinct))
-    commonest = dict(zip(nodes.tolist(), kinds.tolist(), strict=True))  # the last, and so largest, count stays
-    labels = {scene.ids[node]: label_text(distinct[commonest[node]].item()) for node in sorted(commonest)}
+    commonest = dict(zip(nodes.tolist(), distinct[kinds].tolist(), strict=True))  # the last, largest count stays
+    labels = {scene.ids[node]: label_text(commonest[node]) for node in sorted(commonest)}
     return {node: label for node, label in labels.items() if label}
+
+
+def _marks_objects(values: np.ndarray, points: np.ndarray) -> bool:
+    """Whether a nameless column is whole numbers that each keep to one part of the cloud."""
+    if values.dtype.kind not in "fiu":
+        return False
+    step = 1 + len(values) // SPREAD_SAMPLE
+    with np.errstate(invalid="ignore"):
+        values, points = values[::step].astype(float), points[::step].astype(float)
+    try:
+        groups = Scene.from_points(points, values - values.min() + 1)
+    except ValueError:
+        return False
+    within = ((groups.points - groups.centres[groups.point_nodes]) ** 2).sum() / max(len(values) - len(groups.ids), 1)
+    return len(groups.ids) < len(values) / 2 and within < MOST_SPREAD_WITHIN_OBJECTS * groups.points.var(axis=0).sum()

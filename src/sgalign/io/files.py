@@ -4,17 +4,19 @@ import codecs
 import csv
 import math
 import tokenize
+import warnings
 import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import IO, Any
 
 import msgspec
 import numpy as np
 
-from sgalign.errors import InputError
+from sgalign.errors import InputError, SgalignError
 from sgalign.scene import MAX_POINTS, check_count
 
 MAX_FILE_BYTES = 8 * 10**9  # 160 bytes for each point of the largest cloud
@@ -34,6 +36,7 @@ _DAMAGE = (
     zipfile.BadZipFile,
     zlib.error,
 )
+_opened: ContextVar[list[Path]] = ContextVar("opened")
 
 
 class FileError(InputError):
@@ -64,9 +67,33 @@ def reading(path: str | Path) -> Iterator[None]:
         raise FileError(f"{path}: is damaged or cut off ({cause}); copy or export it again") from error
 
 
+@contextmanager
+def foreign_parser() -> Iterator[None]:
+    """Around another library's parser: however it fails, Rust's panics included, the file is at fault."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    except (SgalignError, OSError, MemoryError, KeyboardInterrupt, SystemExit):
+        raise
+    except BaseException as error:
+        raise ValueError(str(error)) from error
+
+
+@contextmanager
+def recording_files() -> Iterator[list[Path]]:
+    """Collects every file opened inside the block: a scan's mesh brings others in that the user never named."""
+    opened: list[Path] = []
+    token = _opened.set(opened)
+    try:
+        yield opened
+    finally:
+        _opened.reset(token)
+
+
 def check_file(path: Path, limit_bytes: int = MAX_FILE_BYTES) -> None:
     """Refuse what is missing, empty or too large, and pipes and devices, which may never end."""
     size = path.stat().st_size
+    _opened.get([]).append(path)
     if not path.is_file():
         raise InputError("is not a regular file; save the data to a file first")
     if size == 0:
@@ -124,7 +151,10 @@ def check_archive(archive: zipfile.ZipFile, size_bytes: int) -> None:
     members = archive.infolist()
     if any(member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for member in members):
         raise InputError("is packed in a way that numpy does not write; save it with numpy.savez")
-    unpacked = sum(member.file_size for member in members)
+    check_unpacked(sum(member.file_size for member in members), size_bytes)
+
+
+def check_unpacked(unpacked: int, size_bytes: int) -> None:
     check_count(unpacked, MAX_FILE_BYTES, "bytes once unpacked")
     if unpacked > max(HARMLESS_BYTES, MAX_PACKING_RATIO * size_bytes):
         raise InputError(f"unpacks from {size_bytes:,} to {unpacked:,} bytes, as no real map does; check its source")

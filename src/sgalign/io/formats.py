@@ -6,29 +6,60 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import msgspec
+
 from sgalign.errors import InputError
-from sgalign.io import arrays, ply, rscan
+from sgalign.io import arrays, conceptgraphs, fusion, hydra, las, pcd, ply, rscan, scannet, tables
 from sgalign.io.atomic import writing
-from sgalign.io.files import check_file, reading
+from sgalign.io.files import check_file, decode_json, json_bytes, reading, recording_files
 from sgalign.io.loaded import Choices, Loaded, in_metres
 from sgalign.io.native import SCENE_SUFFIX, write_scene
 from sgalign.io.writers import write_ply
-from sgalign.scene import Scene
+from sgalign.scene import MAX_COORDINATE_M, Scene
 
 Reader = Callable[[Path, Choices], Loaded]
 FieldNames = str | Sequence[str] | None
+
+
+def read_json_map(path: Path, choices: Choices) -> Loaded:
+    """JSON says nothing of its own format, so each is known by a key that only it uses."""
+    content = json_bytes(path)
+    if b'"bbox_center"' in content:
+        return conceptgraphs.read_conceptgraphs(path, content)
+    if b'"axesLengths"' in content:
+        return Loaded(rscan.read_semseg(path), "3RScan semseg")
+    if any(key in content for key in (b'"layer"', b'"layer_ids"', b'"SPARK_DSG_header"')):
+        return hydra.read_hydra(content)
+    if b'"nodes"' in content and (b'"kfs"' in content or path.name == fusion.GRAPH_NAME):
+        return fusion.read_fusion(path, choices)
+    decode_json(content, msgspec.Raw)  # a broken file is called broken, not unknown
+    raise InputError("is not a map from Hydra, ConceptGraphs, SceneGraphFusion or 3RScan; list its objects in a CSV")
+
 
 READERS_BY_SUFFIX: dict[str, Reader] = {
     SCENE_SUFFIX: arrays.read_zip,
     ".ply": ply.read_ply,
     ".npy": arrays.read_npy,
     ".npz": arrays.read_zip,
+    ".json": read_json_map,
+    ".las": las.read_las,
+    ".laz": las.read_las,
+    ".pcd": pcd.read_pcd,
+    **dict.fromkeys((".csv", ".tsv", ".txt", *tables.CLOUD_SUFFIXES), tables.read_table),
 }
 READERS_BY_MAGIC: dict[bytes, Reader] = {
     b"PK\x03\x04": arrays.read_zip,
     b"\x93NUMPY": arrays.read_npy,
     b"ply\n": ply.read_ply,
     b"ply\r": ply.read_ply,
+    b"LASF": las.read_las,
+    b"# .PCD": pcd.read_pcd,
+}
+_PICKLE = "is a pickle, which could run code when opened; save the points and ids with numpy.savez"
+ADVICE_BY_SUFFIX = {
+    **dict.fromkeys((".pkl", ".pkl.gz", ".pickle", ".pth", ".pt"), _PICKLE),
+    **dict.fromkeys((".xlsx", ".xls", ".ods"), "is a spreadsheet workbook; save the sheet as 'CSV UTF-8'"),
+    ".sparkdsg": "is Spark-DSG's binary format; open it with spark_dsg and save it under a .json name",
 }
 
 
@@ -48,14 +79,14 @@ def read(
 ) -> Loaded:
     """As `load`, with the format's name and the reader's notes."""
     choices = Choices(_names(instance_field), _names(label_field))
-    with reading(path):
+    with reading(path), recording_files() as opened:
         path = Path(path)
         reader = _folder_reader(path) if path.is_dir() else _file_reader(path)
         if reader is None:
             raise InputError("is not the folder of one scan; give a scan's folder or a map file")
-        loaded = reader(path, choices)
+        loaded = _without_partial_sizes(reader(path, choices))
         units = units or loaded.units
-        return replace(loaded, scene=in_metres(loaded.scene, units), units=units)
+        return replace(loaded, scene=in_metres(loaded.scene, units), units=units, files=tuple(dict.fromkeys(opened)))
 
 
 def save(scene: Scene, path: str | Path) -> None:
@@ -85,20 +116,40 @@ def find_scenes(folder: str | Path) -> list[Path]:
     return found
 
 
+def _without_partial_sizes(loaded: Loaded) -> Loaded:
+    """Readers mark a missing box with NaN. A Scene has a box for every object or for none."""
+    sizes = loaded.scene.sizes
+    if sizes is None or (lacking := int((~((sizes >= 0) & (sizes < MAX_COORDINATE_M))).any(axis=1).sum())) == 0:
+        return loaded
+    notes = (f"sizes are not used, since {lacking} of {len(sizes)} are missing",) if lacking < len(sizes) else ()
+    return replace(loaded, scene=replace(loaded.scene, sizes=None), notes=loaded.notes + notes)
+
+
 def _names(fields: FieldNames) -> tuple[str, ...]:
     return (fields,) if isinstance(fields, str) else tuple(fields or ())
 
 
 def _folder_reader(folder: Path) -> Reader | None:
-    if rscan.mesh_file(folder) or rscan.semseg_file(folder):
+    if rscan.mesh_file(folder):
         return rscan.read_scan
-    return None
+    if scannet.mesh_file(folder):
+        return scannet.read_scannet
+    if (folder / fusion.CLOUD_NAME).is_file():
+        return fusion.read_fusion
+    return rscan.read_scan if rscan.semseg_file(folder) else None
 
 
 def _file_reader(path: Path) -> Reader:
     check_file(path)
     if path.name in rscan.MESH_NAMES:
         return rscan.read_mesh
+    if path.name.endswith(scannet.ENDINGS):
+        return scannet.read_scannet
+    if path.name == fusion.CLOUD_NAME:
+        return fusion.read_fusion
+    for suffix, advice in ADVICE_BY_SUFFIX.items():
+        if path.name.lower().endswith(suffix):
+            raise InputError(advice)
     with path.open("rb") as file:
         start = file.read(max(map(len, READERS_BY_MAGIC)))
     for magic, reader in READERS_BY_MAGIC.items():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from sgalign.errors import InputError
 from sgalign.scene import Scene
@@ -26,6 +27,8 @@ class Loaded:
     """What the reader had to assume, or found missing."""
     units: str = "m"
     """The units of the file's coordinates. What `read` returns has been brought from these to metres."""
+    files: tuple[Path, ...] = ()
+    """Everything that was opened, such as the semseg beside a mesh."""
 
 
 def in_metres(scene: Scene, units: str) -> Scene:

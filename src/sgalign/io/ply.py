@@ -12,7 +12,7 @@ import numpy as np
 
 from sgalign.errors import InputError
 from sgalign.io.fields import INSTANCE_NAMES, cloud, described, named
-from sgalign.io.files import READ_BLOCK_BYTES, cut_off, decode_json, read_records
+from sgalign.io.files import READ_BLOCK_BYTES, check_file, cut_off, decode_json, read_records, reading
 from sgalign.io.loaded import Choices, Loaded
 from sgalign.scene import MAX_POINTS, Scene, check_count
 
@@ -60,7 +60,9 @@ def read_ply(path: Path, choices: Choices) -> Loaded:
 
 def read_vertices(path: Path) -> dict[str, np.ndarray]:
     """Every per-vertex field, by name."""
-    return _read(path)[0]
+    with reading(path):
+        check_file(path)
+        return _read(path)[0]
 
 
 def _read(path: Path) -> tuple[dict[str, np.ndarray], _Header]:

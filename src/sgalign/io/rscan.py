@@ -191,11 +191,17 @@ def read_objects(folder: str | Path) -> Scene:
     path = semseg_file(folder)
     if path is None:
         raise InputError(f"{folder}: has no {SEMSEG_NAMES[0]}; download it for this scan")
-    graph = read_graph(folder)
-    boxes = {group.object_id: group.obb for group in read_json(path, _Semseg).seg_groups if group.obb}
+    return read_semseg(path)
+
+
+def read_semseg(path: Path) -> Scene:
+    graph = read_graph(path.parent)
+    groups = read_json(path, _Semseg).seg_groups
+    labels = dict(graph.labels) | {group.object_id: group.label for group in groups}
+    boxes = {group.object_id: group.obb for group in groups if group.obb}
     with reading(path):
         centres, sizes = [box.centroid for box in boxes.values()], [box.axes_lengths for box in boxes.values()]
-        return Scene.from_objects(list(boxes), centres, graph.labels, graph.relations, sizes, graph.attributes)
+        return Scene.from_objects(list(boxes), centres, labels, graph.relations, sizes, graph.attributes)
 
 
 def read_graph(folder: str | Path) -> Graph:

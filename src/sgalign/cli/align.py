@@ -1,0 +1,159 @@
+"""`sgalign align`: two maps in, matches and a pose out."""
+
+from __future__ import annotations
+
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from sgalign.cli import EXIT_NO_ALIGNMENT, common
+from sgalign.errors import InputError
+
+if TYPE_CHECKING:
+    from sgalign.result import Alignment
+    from sgalign.scene import Scene
+    from sgalign.settings import Settings
+
+AXES = {"x": (1.0, 0.0, 0.0), "y": (0.0, 1.0, 0.0), "z": (0.0, 0.0, 1.0)}
+MOST_MATCHES_SHOWN = 50
+OUTPUT = click.Path(dir_okay=False, path_type=Path)
+
+
+def _direction(context: click.Context, option: click.Parameter, text: str | None) -> tuple[float, ...] | None:
+    if text is None:
+        return None
+    if (axis := text.lower().lstrip("+-")) in AXES:
+        return tuple(-value if text.startswith("-") else value for value in AXES[axis])
+    try:
+        vector = tuple(map(float, text.replace(",", " ").split()))
+    except ValueError:
+        vector = ()
+    if len(vector) != 3 or not 0 < math.hypot(*vector) < math.inf:
+        raise click.BadParameter(f"{text!r} is no direction; give an axis such as z or -y, or three numbers as 0,0,1")
+    return vector
+
+
+@click.command()
+@click.argument("src")
+@click.argument("ref")
+@click.option("--json", "as_json", is_flag=True, help="Print only the result, as JSON.")
+@click.option("--report", type=OUTPUT, metavar="F.html", help="Write a page that shows the fit in 3D.")
+@click.option("--merged", type=OUTPUT, metavar="F.ply", help="Write both maps as one, in REF's frame.")
+@click.option("--pose", type=OUTPUT, metavar="F.txt", help="Write T_ref_from_src as four rows of text.")
+@click.option("--matches", type=OUTPUT, metavar="F.csv", help="Write the matches as a table.")
+@click.option("--method", default="geometric", metavar="NAME", help="A method's name, or module:function.")
+@click.option("--weights", type=click.Path(path_type=Path), help="A trained model, from `sgalign train`.")
+@click.option("--initial", metavar="FILE", help="A guess of T_ref_from_src, tried as one more hypothesis.")
+@click.option("--up", callback=_direction, metavar="AXIS", help="The vertical in both maps: z, -y or 0,0,1.")
+@common.load_options
+@click.option("--src-units", type=common.UNITS, help="The units of SRC alone.")
+@click.option("--ref-units", type=common.UNITS, help="The units of REF alone.")
+@common.settings_options
+def command(
+    src: str,
+    ref: str,
+    as_json: bool,
+    method: str,
+    weights: Path | None,
+    initial: str | None,
+    up: tuple[float, ...] | None,
+    loading: dict[str, Any],
+    src_units: str | None,
+    ref_units: str | None,
+    settings: Settings,
+    **outputs: Path | None,
+) -> int:
+    """Match the objects of two maps and find the pose between them.
+
+    \b
+      sgalign align monday.ply friday.ply
+      sgalign align robot1.csv robot2.csv --json
+      sgalign align scan.laz building.ply --up z --report fit.html --merged both.ply
+
+    The pose, T_ref_from_src, takes coordinates in SRC to coordinates in REF. Exit status 1 means that no pose can
+    be trusted; the reason is printed.
+    """
+    from sgalign.io import read
+    from sgalign.io.poses import read_pose
+    from sgalign.methods import align
+
+    _check_outputs(outputs, [path for path in (src, ref, initial, weights) if path is not None])
+    guess = None if initial is None else read_pose(initial)
+    sides = ((src, src_units), (ref, ref_units))
+    files = [(path, read(path, **loading | ({"units": units} if units else {}))) for path, units in sides]
+    src_scene, ref_scene = common.accepted(files, list(outputs.values()))
+    with common.announce_compilation():
+        found = align(src_scene, ref_scene, method, initial=guess, up=up, settings=settings, weights=weights)
+    _write(outputs, src_scene, ref_scene, found, (src, ref))
+    if as_json:
+        common.print_json(found.to_json())
+    else:
+        _print(src_scene, ref_scene, found, (src, ref))
+    return EXIT_NO_ALIGNMENT if found.T_ref_from_src is None else 0
+
+
+def _check_outputs(outputs: dict[str, Path | None], inputs: list[str | Path]) -> None:
+    from sgalign.io.atomic import protect_inputs
+
+    protect_inputs(outputs.values(), inputs)
+    options_by_path: dict[Path, str] = {}
+    for option, path in outputs.items():
+        if path is not None and (first := options_by_path.setdefault(path.resolve(), option)) != option:
+            raise InputError(f"{path}: both --{first} and --{option} would write it; give each its own name")
+    if (merged := outputs["merged"]) is not None and merged.suffix.lower() != ".ply":
+        raise InputError(f"{merged}: --merged writes a PLY; end the name with .ply")
+
+
+def _write(outputs: dict[str, Path | None], src: Scene, ref: Scene, found: Alignment, names: tuple[str, str]) -> None:
+    from sgalign.io import writers
+    from sgalign.io.atomic import write_file
+
+    if path := outputs["report"]:
+        from sgalign.report import alignment_page
+
+        write_file(path, alignment_page(src, ref, found, names=names))
+    if path := outputs["matches"]:
+        writers.write_matches(found, src, ref, path)
+    if found.T_ref_from_src is None:
+        for path in filter(None, (outputs["pose"], outputs["merged"])):
+            earlier = "; the file there is from an earlier run" if path.exists() else ""
+            common.note(f"{path}: not written, since there is no pose{earlier}")
+        return
+    if path := outputs["pose"]:
+        writers.write_pose(found.T_ref_from_src, path)
+    if path := outputs["merged"]:
+        writers.write_merged(src, ref, found, path)
+
+
+def _print(src: Scene, ref: Scene, found: Alignment, names: tuple[str, str]) -> None:
+    from sgalign.geometry.rigid import angle_deg
+
+    for role, name, scene in (("src", names[0], src), ("ref", names[1], ref)):
+        size = f"{common.counted(len(scene.ids), 'object')}, {common.counted(len(scene.points), 'point')}"
+        click.echo(f"{role}: {common.printable(name)} ({size})")
+    if found.matches:
+        click.echo()
+        _print_matches(src, ref, found)
+    click.echo()
+    if (T := found.T_ref_from_src) is None:
+        click.secho(f"No trustworthy alignment (confidence {found.confidence:.2f})", bold=True)
+        click.echo(common.printable(found.reason))
+        return
+    click.secho(f"Aligned with confidence {found.confidence:.2f}", bold=True)
+    click.echo("T_ref_from_src takes src onto ref, in metres: p_ref = T_ref_from_src @ [x, y, z, 1] of src")
+    common.print_pose(T)
+    click.echo(f"It turns src by {angle_deg(T):.1f} degrees and moves its origin by {math.hypot(*T[:3, 3]):,.3f} m.")
+
+
+def _print_matches(src: Scene, ref: Scene, found: Alignment) -> None:
+    surest = sorted(found.matches, key=lambda match: -match.confidence)[:MOST_MATCHES_SHOWN]
+    rows = [
+        (m.src_id, src.labels.get(m.src_id, ""), m.ref_id, ref.labels.get(m.ref_id, ""), f"{m.confidence:.2f}")
+        for m in surest
+    ]
+    title = f"Matched {len(found.matches):,} of {common.counted(len(src.ids), 'object')}"
+    common.print_table(("src id", "label", "ref id", "label", "confidence"), rows, title)
+    if len(found.matches) > len(surest):
+        click.echo(f"  and {len(found.matches) - len(surest):,} more; --matches or --json gives them all")
