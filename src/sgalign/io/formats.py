@@ -109,11 +109,15 @@ def find_scenes(folder: str | Path) -> list[Path]:
             continue
         if not path.is_dir():
             found += [path] if path.suffix.lower() in READERS_BY_SUFFIX else []
-        elif _folder_reader(path):
+        elif is_scan_folder(path):
             found.append(path)
         elif not path.is_symlink():  # a link may lead back up the tree
             found += find_scenes(path)
     return found
+
+
+def is_scan_folder(folder: Path) -> bool:
+    return _folder_reader(folder) is not None
 
 
 def _without_partial_sizes(loaded: Loaded) -> Loaded:

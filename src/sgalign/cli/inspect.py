@@ -1,0 +1,81 @@
+"""`sgalign inspect`: what a file or dataset holds, and what is missing or odd."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from sgalign.cli import common
+
+if TYPE_CHECKING:
+    from sgalign.io.survey import Survey
+
+MOST_SHOWN = 12  # labels of a map, or maps of a dataset
+ALWAYS_SHOWN = ("objects", "points", "scans", "maps", "seed")  # other facts are left out when they are zero
+
+
+@click.command()
+@click.argument("path", type=click.Path(path_type=Path, readable=False))
+@click.option("--list", "list_all", is_flag=True, help="List every object of a map, or every map of a dataset.")
+@click.option("--json", "as_json", is_flag=True, help="Print everything as JSON.")
+@common.load_options
+def command(path: Path, list_all: bool, as_json: bool, loading: dict[str, Any]) -> None:
+    """Say what a map or a dataset holds, and what is missing or odd.
+
+    \b
+      sgalign inspect room.ply --list
+      sgalign inspect 3RScan
+
+    PATH is a map, a 3RScan download, a benchmark (prepared, or from the official scripts) or a folder of maps.
+    """
+    survey = _survey(path, loading)
+    if as_json:
+        common.print_json({"kind": survey.kind, **survey.facts, "oddities": survey.oddities, "list": survey.rows})
+        return
+    click.secho(f"{common.printable(path)}: {survey.kind}", bold=True)
+    for name, value in survey.facts.items():
+        if value or name in ALWAYS_SHOWN:
+            click.echo(f"  {_title(name)}: {common.printable(_shown(value))}")
+    is_short_dataset = "points" not in survey.facts and len(survey.rows) <= MOST_SHOWN
+    if survey.rows and (list_all or is_short_dataset):
+        click.echo()
+        cells = ([value if key == "id" else _shown(value) for key, value in row.items()] for row in survey.rows)
+        common.print_table([_title(name) for name in survey.rows[0]], cells)
+    click.secho("\nMissing or odd:" if survey.oddities else "\nNothing is missing or odd.", bold=True)
+    for oddity in survey.oddities:
+        click.echo(f"  - {common.printable(oddity)}")
+
+
+def _survey(path: Path, loading: dict[str, Any]) -> Survey:
+    from sgalign.io import read, survey
+    from sgalign.io.formats import is_scan_folder
+
+    if not path.is_dir() or is_scan_folder(path):
+        return survey.survey_map(read(path, **loading))
+
+    from sgalign.benchmark.survey import survey_benchmark
+
+    if benchmark := survey_benchmark(path):
+        return benchmark
+    return survey.survey_download(path) if survey.is_download(path) else survey.survey_folder(path, **loading)
+
+
+def _title(name: str) -> str:
+    return (name.removesuffix("_m") + " (m)" if name.endswith("_m") else name).replace("_", " ")
+
+
+def _shown(value: Any) -> str:
+    match value:
+        case dict():
+            counts = [f"{name} ({count:,})" for name, count in value.items()]
+            more = f" and {len(counts) - MOST_SHOWN:,} more" if len(counts) > MOST_SHOWN else ""
+            return ", ".join(counts[:MOST_SHOWN]) + more
+        case list():
+            return "  ".join(f"{number:z.2f}" for number in value)
+        case bool():
+            return "yes" if value else "no"
+        case int():
+            return f"{value:,}"
+    return "-" if value is None else str(value)
