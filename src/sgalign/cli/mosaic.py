@@ -1,0 +1,134 @@
+"""`sgalign mosaic`: fragments in, one map per place out."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from sgalign.cli import EXIT_NO_ALIGNMENT, common
+from sgalign.cli.options import executor_options
+from sgalign.errors import InputError
+
+if TYPE_CHECKING:
+    from sgalign.settings import Settings
+    from sgalign.tasks import Mosaic
+
+SUMMARY, POSES, OBJECTS = "mosaic.json", "poses.csv", "objects.csv"
+COMPONENT_FILE = re.compile(r"component-\d+\.(ply|sgscene)")
+MOST_COMPONENTS_SHOWN, MOST_NAMES_SHOWN = 30, 4
+
+
+@click.command()
+@click.argument("paths", metavar="SCENE...", nargs=-1, required=True)
+@click.option(
+    "--out", required=True, type=click.Path(file_okay=False, path_type=Path), metavar="DIR", help="Where to write."
+)
+@click.option("--json", "as_json", is_flag=True, help=f"Print only the content of {SUMMARY}.")
+@click.option(
+    "--report",
+    type=click.Path(dir_okay=False, path_type=Path),
+    metavar="F.html",
+    help="Write a page that shows the mosaic in 3D.",
+)
+@executor_options
+@common.load_options
+@common.settings_options
+def command(
+    paths: tuple[str, ...],
+    out: Path,
+    as_json: bool,
+    report: Path | None,
+    workers: int | None,
+    cluster: str | None,
+    loading: dict[str, Any],
+    settings: Settings,
+) -> int:
+    """Put fragments together into one cloud and graph per place.
+
+    \b
+      sgalign mosaic sweeps/*.ply --out flat
+      sgalign mosaic robot1.csv robot2.csv robot3.csv --out site --report site.html
+
+    DIR gets mosaic.json and poses.csv, objects.csv, and component-N.ply and component-N.sgscene for each place.
+    Exit status 1 means that no two of the scenes could be joined.
+    """
+    from sgalign.io.atomic import write_file
+    from sgalign.tasks import mosaic
+
+    earlier = [path for path in out.glob("component-*") if COMPONENT_FILE.fullmatch(path.name)]
+    outputs = [out / SUMMARY, out / POSES, out / OBJECTS, *earlier]
+    if report is not None and report.resolve().parent == out.resolve() and _is_ours(report.name):
+        raise InputError(f"{report}: the mosaic itself is written there; give the report another name")
+    scenes = common.load_scenes(paths, loading, outputs=[*outputs, report])
+    if earlier and not (out / SUMMARY).exists():
+        raise InputError(f"{earlier[0]}: would be replaced, and is not from an earlier mosaic; choose another --out")
+    with common.announce_compilation():
+        built = mosaic(scenes, settings=settings, workers=workers, cluster=cluster)
+    summary = built.to_json(paths)
+    _write(built, summary, out, earlier)
+    if report is not None:
+        from sgalign.report import mosaic_page
+
+        write_file(report, mosaic_page(scenes, built, paths))
+    if as_json:
+        common.print_json(summary)
+    else:
+        _print(built, paths, out)
+    return EXIT_NO_ALIGNMENT if len(built.components) == len(scenes) > 1 else 0
+
+
+def _is_ours(name: str) -> bool:
+    return name in (SUMMARY, POSES, OBJECTS) or COMPONENT_FILE.fullmatch(name) is not None
+
+
+def _write(built: Mosaic, summary: dict[str, Any], out: Path, earlier: list[Path]) -> None:
+    """An earlier run's components go only once the new ones are whole."""
+    import json
+
+    import numpy as np
+
+    from sgalign.io import SCENE_SUFFIX, save, writers
+    from sgalign.io.atomic import write_file
+
+    names = [common.printable(name) for name in summary["scenes"]]
+    write_file(out / SUMMARY, json.dumps(summary))
+    cells = [f"T{row}{column}" for row in range(3) for column in range(4)]
+    poses = zip(names, summary["component_of_scene"], built.poses, strict=True)
+    writers.write_csv(
+        out / POSES, ("scene", "component", *cells), [(*row, *T[:3].ravel().tolist()) for *row, T in poses]
+    )
+    sightings = [
+        (number, thing.id, thing.label, *thing.centre.tolist(), names[index], node)
+        for number, things in enumerate(built.objects)
+        for thing in things
+        for index, node in thing.sources
+    ]
+    writers.write_csv(out / OBJECTS, ("component", "id", "label", "x", "y", "z", "scene", "id_in_scene"), sightings)
+
+    written = []
+    for number, members in enumerate(built.components):
+        merged = built.merged(number)
+        counts = [len(built.scenes[index].points) or len(built.scenes[index].ids) for index in members]
+        cloud, graph = out / f"component-{number}.ply", out / f"component-{number}{SCENE_SUFFIX}"
+        writers.write_ply(merged, cloud, np.repeat(members, counts) if merged.has_points else None)
+        save(merged, graph)
+        written += [cloud, graph]
+    for path in set(earlier) - set(written):
+        path.unlink()
+
+
+def _print(built: Mosaic, names: tuple[str, ...], out: Path) -> None:
+    rows = []
+    for number, members in enumerate(built.components[:MOST_COMPONENTS_SHOWN]):
+        shown = ", ".join(names[index] for index in members[:MOST_NAMES_SHOWN])
+        more = f" and {len(members) - MOST_NAMES_SHOWN} more" if len(members) > MOST_NAMES_SHOWN else ""
+        rows.append((number, len(members), len(built.objects[number]), shown + more))
+    title = f"{common.counted(len(names), 'scene')} in {common.counted(len(built.components), 'component')}"
+    common.print_table(("component", "scenes", "objects", "members"), rows, title)
+    if len(built.components) > len(rows):
+        click.echo(f"  and {len(built.components) - len(rows):,} more")
+    click.echo(f"{common.counted(len(built.links), 'link')} held, {len(built.rejected):,} rejected.")
+    click.echo(f"Each pose takes its scene into the frame of the component's first. Written to {common.printable(out)}")

@@ -1,0 +1,116 @@
+"""Fragments joined into rigid groups, one link at a time."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.linalg import inv
+
+from sgalign.geometry.rigid import moved
+from sgalign.geometry.sampling import farthest_points
+from sgalign.tasks.links import Job, Link
+from sgalign.tasks.pose_graph import PoseGraph, relative
+
+SURROUNDING_HOPS = 2  # poses drift little over so few links
+SURROUNDING_FRAGMENTS = 5  # about a room's worth, which bounds the cost of aligning two groups of any size
+MOST_RIVAL_POSES = 12  # of the links between two groups, the strongest so many are tried as the pose
+
+
+@dataclass(frozen=True)
+class Bridge:
+    """The links between two groups that agree on one pose, strongest first, and how many say otherwise."""
+
+    links: list[Link]
+    dissent: int
+
+
+def strength(link: Link) -> tuple[float, int]:
+    return link.confidence, len(link.matches)
+
+
+class Assembly:
+    """Every link is either `held`, having joined two groups or agreed with the poses within one, or still `loose`."""
+
+    def __init__(self, graph: PoseGraph) -> None:
+        count = len(graph.centres)
+        self.graph = graph
+        self.poses = np.tile(np.eye(4), (count, 1, 1))
+        self.groups: list[tuple[int, ...]] = [(index,) for index in range(count)]
+        """Per fragment, the sorted members of its group."""
+        self.held: list[Link] = []
+        self.loose: list[Link] = []
+        self._neighbours: list[set[int]] = [set() for _ in range(count)]
+
+    def together(self, first: int, second: int) -> bool:
+        return self.groups[first] is self.groups[second]
+
+    def add(self, links: Iterable[Link | None]) -> None:
+        self.loose += filter(None, links)
+
+    def join(self, links: Iterable[Link]) -> None:
+        """Join groups by these loose links, strongest first; then hold every loose link that the poses bear out."""
+        for link in sorted(links, key=strength, reverse=True):
+            if not self.together(link.src, link.ref):
+                self.poses[list(self.groups[link.src])] = (
+                    self._T_joining(link) @ self.poses[list(self.groups[link.src])]
+                )
+                members = tuple(sorted(self.groups[link.src] + self.groups[link.ref]))
+                for member in members:
+                    self.groups[member] = members
+        inner = [link for link in self.loose if self.together(link.src, link.ref)]
+        agreeing = self.graph.agree(inner, relative(inner, self.poses))
+        borne_out = [link for link, agrees in zip(inner, agreeing, strict=True) if agrees]
+        for link in borne_out:
+            self._neighbours[link.src].add(link.ref)
+            self._neighbours[link.ref].add(link.src)
+        self.held += borne_out
+        taken = set(borne_out)
+        self.loose = [link for link in self.loose if link not in taken]
+
+    def bridges(self) -> list[Bridge]:
+        """The best supported bridge for each two groups with links between them, strongest first."""
+        between = defaultdict(list)
+        for link in sorted(self.loose, key=strength, reverse=True):
+            if not self.together(link.src, link.ref):
+                between[frozenset((self.groups[link.src][0], self.groups[link.ref][0]))].append(link)
+        bridges = [self._bridge(links) for links in between.values()]
+        return sorted(bridges, key=lambda bridge: strength(bridge.links[0]), reverse=True)
+
+    def within_hops(self, fragment: int, hops: int) -> set[int]:
+        reached = {fragment}
+        for _ in range(hops):
+            reached = reached.union(*(self._neighbours[member] for member in reached))
+        return reached
+
+    def job(self, src: int, ref: int, initial: np.ndarray | None = None) -> Job:
+        """Align two fragments, each merged with its surroundings."""
+        return Job(src, ref, self._surroundings(src), self._surroundings(ref), initial)
+
+    def _surroundings(self, fragment: int) -> dict[int, np.ndarray]:
+        """A few nearby members of the group, spread as widely as can be, with their poses in the fragment's frame."""
+        others = sorted(self.within_hops(fragment, SURROUNDING_HOPS) - {fragment})
+        if len(others) > SURROUNDING_FRAGMENTS:
+            centres = np.array([moved(self.poses[other], self.graph.centres[other]) for other in others])
+            others = sorted({others[row] for row in farthest_points(centres, SURROUNDING_FRAGMENTS)})
+        return {other: inv(self.poses[fragment]) @ self.poses[other] for other in others}
+
+    def _T_joining(self, link: Link) -> np.ndarray:
+        """Takes the frame of the source's group to that of the reference's."""
+        return self.poses[link.ref] @ link.T_ref_from_src @ inv(self.poses[link.src])
+
+    def _bridge(self, links: list[Link]) -> Bridge:
+        if len(links) == 1:
+            return Bridge(links, 0)
+        src_poses, ref_poses = self.poses[[link.src for link in links]], self.poses[[link.ref for link in links]]
+        confidences = np.array([link.confidence for link in links])
+        votes = []
+        for proposer in links[:MOST_RIVAL_POSES]:
+            T = self._T_joining(proposer)
+            same_way = np.array([self.together(link.src, proposer.src) for link in links])
+            joining = np.where(same_way[:, None, None], T, inv(T))
+            votes.append(self.graph.agree(links, inv(ref_poses) @ joining @ src_poses))
+        best = max(votes, key=lambda agreeing: confidences[agreeing].sum())
+        return Bridge([link for link, agrees in zip(links, best, strict=True) if agrees], int((~best).sum()))

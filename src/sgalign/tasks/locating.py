@@ -1,0 +1,60 @@
+"""Which of many maps a query overlaps, and where."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from sgalign.errors import InputError
+from sgalign.methods import align
+from sgalign.result import Alignment
+from sgalign.scene import Scene
+from sgalign.settings import Settings
+from sgalign.tasks.atlas import Atlas
+from sgalign.tasks.mosaicking import checked_scenes
+from sgalign.tasks.retrieval import discounted
+
+PATIENCE = 12  # the right one of 220 real rooms is among the first 12 for over 99% of rescans
+
+
+@dataclass(frozen=True, eq=False)
+class Location:
+    map: int
+    """The map's position among those given."""
+    confidence: float
+    """The probability that the query lies in this map as found, allowing for the number of maps; 0 if not aligned."""
+    T_ref_from_src: np.ndarray | None
+    """From the query's frame to the map's; None where the map does not fit."""
+    alignment: Alignment | None
+    """The pairwise result with its matches, for the maps that were aligned."""
+
+
+def locate(
+    query: Scene, maps: Atlas | Iterable[Scene], *, settings: Settings | None = None, patience: int = PATIENCE
+) -> list[Location]:
+    """Every map, likeliest first. None has a pose when the query fits nowhere.
+
+    Maps are aligned in the order of their resemblance to the query, until `patience` in a row have not fitted.
+    """
+    checked_scenes([query], "query")
+    if patience < 1:
+        raise InputError(f"patience must be at least 1, not {patience}")
+    atlas, settings = maps if isinstance(maps, Atlas) else Atlas(maps), settings or Settings()
+    locations, misses = [], 0
+    for position in atlas.ranked(query):
+        if misses >= patience:
+            locations.append(Location(position, 0.0, None, None))
+            continue
+        found = align(query, atlas[position], settings=settings)
+        confidence = discounted(found.confidence, _rivals(len(atlas), misses))
+        fits = found.T_ref_from_src is not None and confidence >= settings.min_confidence
+        locations.append(Location(position, confidence, found.T_ref_from_src if fits else None, found))
+        misses = 0 if fits else misses + 1
+    return sorted(locations, key=lambda location: location.confidence, reverse=True)
+
+
+def _rivals(maps: int, misses: int) -> float:
+    """Among many maps some look alike by chance, and each that fails makes the next less likely."""
+    return (1 + np.log(maps)) * (1 + misses) ** 2

@@ -1,0 +1,142 @@
+"""How well links agree with a set of poses, and the poses that agree with them best."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.linalg import inv
+from scipy import sparse
+from scipy.sparse.linalg import spsolve
+from scipy.spatial.transform import Rotation
+
+from sgalign.geometry.rigid import adjoint, make_pose
+from sgalign.scene import Scene
+from sgalign.settings import Settings
+from sgalign.tasks.links import Link
+from sgalign.tasks.surfaces import vertices
+
+PROBES = 16  # points that stand for a fragment when two poses are compared
+STRAY_RADII = 4.0  # points further out than this many median radii are not the fragment
+TOLERANCE_VOXELS = 2.5  # two poses of a cloud agree within this: 20 cm by default, as registration recall has it
+TOLERANCE_NOISES = 4.0  # the same for a map without points, in units of `centre_noise_m`
+FLOOR_SHARE = 0.02  # of the tolerance: no link is believed to be more precise, since scans are not quite rigid
+UNSTATED_SHARE = 0.2  # the precision of a link whose method states none
+KERNEL_SHARE = 0.4  # the final width of the robust loss
+ITERATIONS = 25
+SETTLED = 1e-4  # in metres and radians
+
+
+class PoseGraph:
+    """The geometry of the fragments. Poses are (n, 4, 4) arrays that take each fragment into its component's frame."""
+
+    def __init__(self, scenes: Sequence[Scene], settings: Settings) -> None:
+        self.probes = np.array([_probes(scene) for scene in scenes])
+        self.centres = self.probes.mean(axis=1)
+        self.radii_m = np.sqrt(self.probes.var(axis=1).sum(axis=1))
+        dense = np.array([scene.has_points for scene in scenes])
+        self.tolerances_m = np.where(
+            dense, TOLERANCE_VOXELS * settings.voxel_m, TOLERANCE_NOISES * settings.centre_noise_m
+        )
+
+    def tolerance_m(self, links: Sequence[Link]) -> np.ndarray:
+        return self.tolerances_m[ends(links)].max(axis=0)
+
+    def misfit_m(self, links: Sequence[Link], T_ref_from_src: np.ndarray) -> np.ndarray:
+        """How far each link puts the smaller of its fragments from where the given relative pose does."""
+        src, ref = ends(links)
+        measured = np.array([link.T_ref_from_src for link in links]).reshape(-1, 4, 4)
+        forward = _rms_m(measured - T_ref_from_src, self.probes[src])
+        backward = _rms_m(inv(measured) - inv(T_ref_from_src), self.probes[ref])
+        return np.minimum(forward, backward)
+
+    def agree(self, links: Sequence[Link], T_ref_from_src: np.ndarray) -> np.ndarray:
+        return self.misfit_m(links, T_ref_from_src) < self.tolerance_m(links)
+
+    def optimised(self, links: Sequence[Link], poses: np.ndarray, fixed: Sequence[int]) -> np.ndarray:
+        """Gauss-Newton under a Cauchy loss, which starts wide enough to close long loops and then narrows.
+
+        `fixed` holds one fragment of each connected component. Each fragment turns about its own centre, so
+        map coordinates cost no precision.
+        """
+        free = np.repeat(~np.isin(np.arange(len(poses)), fixed), 6)
+        if not free.any():
+            return poses
+        src, ref = ends(links)
+        shifts = np.array([make_pose(translation=centre) for centre in self.centres])
+        measured = inv(shifts[ref]) @ np.array([link.T_ref_from_src for link in links]) @ shifts[src]
+        information = np.array([self._information(link, shifts[link.src]) for link in links])
+        narrowest_m = KERNEL_SHARE * self.tolerance_m(links)
+        width_m = self.misfit_m(links, relative(links, poses))
+        for _ in range(ITERATIONS):
+            kernel_m = np.maximum(width_m, narrowest_m)
+            weights = 1 / (1 + (self.misfit_m(links, relative(links, poses)) / kernel_m) ** 2)
+            centred = poses @ shifts
+            steps = _step(src, ref, measured, information * weights[:, None, None], centred, free)
+            poses = centred @ _exp(steps) @ inv(shifts)
+            if np.abs(steps).max() < SETTLED and (width_m <= narrowest_m).all():
+                break
+            width_m = width_m / 2
+        return poses
+
+    def _information(self, link: Link, shift: np.ndarray) -> np.ndarray:
+        """About the source's centre, and no greater than the floor on precision allows."""
+        tolerance_m = max(self.tolerances_m[link.src], self.tolerances_m[link.ref])
+        scales = np.repeat([tolerance_m / max(self.radii_m[link.src], tolerance_m), tolerance_m], 3)
+        if link.information is None:
+            return np.diag((UNSTATED_SHARE * scales) ** -2)
+        stated = scales[:, None] * (adjoint(shift).T @ link.information @ adjoint(shift)) * scales
+        values, axes = np.linalg.eigh(stated)
+        values = 1 / (1 / np.maximum(values, 1) + FLOOR_SHARE**2)  # an accepted link is good to the tolerance at least
+        return (axes * values) @ axes.T / np.outer(scales, scales)
+
+
+def ends(links: Sequence[Link]) -> np.ndarray:
+    """(2, n) the sources and the references."""
+    return np.array([(link.src, link.ref) for link in links], int).reshape(-1, 2).T
+
+
+def relative(links: Sequence[Link], poses: np.ndarray) -> np.ndarray:
+    """Each link's T_ref_from_src as the poses would have it."""
+    src, ref = ends(links)
+    return inv(poses[ref]) @ poses[src]
+
+
+def _probes(scene: Scene) -> np.ndarray:
+    points = vertices(scene)[0]
+    points = points[:: 1 + len(points) // PROBES**3]
+    distances_m = np.linalg.norm(points - np.median(points, axis=0), axis=1)
+    outwards = np.argsort(distances_m)[: np.count_nonzero(distances_m <= STRAY_RADII * np.median(distances_m))]
+    return points[outwards[np.linspace(0, len(outwards) - 1, PROBES).astype(int)]]
+
+
+def _rms_m(differences: np.ndarray, probes: np.ndarray) -> np.ndarray:
+    offsets = probes @ differences[:, :3, :3].transpose(0, 2, 1) + differences[:, None, :3, 3]
+    return np.sqrt((offsets**2).sum(axis=2).mean(axis=1))
+
+
+def _exp(twists: np.ndarray) -> np.ndarray:
+    poses = np.tile(np.eye(4), (len(twists), 1, 1))
+    poses[:, :3, :3], poses[:, :3, 3] = Rotation.from_rotvec(twists[:, :3]).as_matrix(), twists[:, 3:]
+    return poses
+
+
+def _step(
+    src: np.ndarray, ref: np.ndarray, measured: np.ndarray, information: np.ndarray, poses: np.ndarray, free: np.ndarray
+) -> np.ndarray:
+    """(n, 6) twists, to apply on the right, that minimise the linearised error."""
+    T_ref_from_src = inv(poses[ref]) @ poses[src]
+    errors = inv(measured) @ T_ref_from_src
+    residuals = np.hstack([Rotation.from_matrix(errors[:, :3, :3]).as_rotvec(), errors[:, :3, 3]]).ravel()
+    by_ref = -np.array([adjoint(T) for T in inv(T_ref_from_src)])
+    rows = np.arange(len(src) + 1)
+
+    def blocks(values: np.ndarray, columns: np.ndarray, width: int) -> sparse.csr_array:
+        return sparse.bsr_array((values, columns, rows), (6 * len(src), 6 * width)).tocsr()
+
+    by_src = np.tile(np.eye(6), (len(src), 1, 1))
+    jacobian = (blocks(by_src, src, len(poses)) + blocks(by_ref, ref, len(poses)))[:, free]
+    weighted = jacobian.T @ blocks(information, rows[:-1], len(src))
+    twists = np.zeros(len(free))
+    twists[free] = -spsolve((weighted @ jacobian).tocsc(), weighted @ residuals)
+    return twists.reshape(-1, 6)
