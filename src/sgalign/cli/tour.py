@@ -20,12 +20,13 @@ from sgalign.report import alignment_page, changes_page, mosaic_page
 from sgalign.report.comparison import HEADLINE
 from sgalign.report.runs import runs_page
 from sgalign.scene import Scene
-from sgalign.synthetic import Rescan, View, disguise, make_rescan, make_room, overlapping_views
+from sgalign.synthetic import Rescan, View, disguise, make_rescan, make_room, partial_view
 
 SEED = 1
 POINTS_PER_M2 = 900  # denser than the aligner needs, for the pictures' sake
 SENSOR_NOISE_M = 0.005
 PARTS = 5
+COVERAGE = 0.5  # of the room, by each part
 BENCHMARK = Recipe(generate=4, max_pairs=24)
 METHODS = ("geometric", "position", "label")
 
@@ -33,7 +34,7 @@ METHODS = ("geometric", "position", "label")
 def run(folder: Path, final_folder: Path) -> None:
     """Write everything into `folder`, which will be known as `final_folder`."""
     visits = make_rescan(SEED, "living room", POINTS_PER_M2)
-    parts = overlapping_views(visits.before, SEED, PARTS, noise_m=SENSOR_NOISE_M)
+    parts = [partial_view(visits.before, SEED + part, COVERAGE, SENSOR_NOISE_M) for part in range(PARTS)]
     elsewhere = disguise(make_room(SEED + 1, "office"), SEED).scene
     scenes = {f"part-{number}.sgscene": part.scene for number, part in enumerate(parts, 1)}
     scenes["elsewhere.sgscene"] = elsewhere

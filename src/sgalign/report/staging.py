@@ -22,6 +22,7 @@ Z_PREFERENCE_SURFACES = 4.0  # z is a candidate only where surfaces face along i
 Z_PREFERENCE_OBJECTS = 1.5
 TOP_HEAVY_COST = 1.1  # settles the sign: places thin out upwards
 UNDER_FLOOR_COST = 10.0  # times the share of the scene that would lie under its floor
+DEPTH_COST = 0.5  # a pane is wide, so a view across the short side is worth some tall things in front
 HEADINGS_RAD = np.radians(np.arange(0, 180, 1.5))
 GAP_SHARE = 0.2  # between scenes that stand side by side, as a share of their size
 MIN_GAP_M = 0.5
@@ -123,5 +124,7 @@ def _squared_up(cloud: np.ndarray, up: np.ndarray) -> np.ndarray:
     along = headings[np.argmin(widths + np.roll(widths, len(widths) // 2))]
     backs = np.array([along, -along, np.cross(up, along), np.cross(along, up)])
     depths = cloud @ backs.T
-    back = backs[np.argmax((cloud @ up) @ depths / (depths.var(axis=0) + MIN_THICKNESS_M**2))]
+    spreads_m = depths.std(axis=0) + MIN_THICKNESS_M
+    rise_m = (cloud @ up) @ (depths / spreads_m) / len(cloud)
+    back = backs[np.argmax(rise_m - DEPTH_COST * spreads_m)]
     return np.array([np.cross(back, up), back, up])

@@ -4,7 +4,8 @@
 const HOME_YAW = -0.16;
 const HOME_PITCH = 0.9; // steep enough to see over the near wall of a room
 const TURN_PER_PIXEL = 0.007;
-const FRAME_SHARE = 0.9;
+const FRAME_SHARE = 0.92;
+const CAPTION_PX = 30; // kept free at the bottom
 const MIN_FRAME_M = 1;
 
 function dot(a, b) {
@@ -51,7 +52,8 @@ class Camera {
     const middles = ranges.map(([low, high]) => (low + high) / 2);
     const [widthM, heightM] = ranges.map(([low, high]) => Math.max(high - low + 2 * marginM, MIN_FRAME_M));
     this.target = [0, 1, 2].map((i) => dot(middles, axes.map((axis) => axis[i])));
-    this.pixelsPerMetre = FRAME_SHARE * Math.min(this.width / widthM, this.height / heightM);
+    this.pixelsPerMetre = FRAME_SHARE * Math.min(this.width / widthM, Math.max(this.height - CAPTION_PX, 1) / heightM);
+    this.pan(0, -CAPTION_PX / 2);
   }
 
   // The pose that takes a layer's coordinates to (x, y, depth) in pixels.
