@@ -35,6 +35,7 @@ CHANGED = {
     RESCAN_PART_TO_PART: "(iii) rescan's sub-scan, reference's sub-scan",
     RESCAN: "whole rescan, reference scan",
 }
+ACROSS_SCANS = (RESCAN_PART_TO_WHOLE, RESCAN_PART_TO_PART, RESCAN, OBJECTS)
 TITLES = {
     SUBSCANS: "sub-scan pairs",
     **{name: f"registered from the top {k}" for name, k in TOP_K.items()},
@@ -60,7 +61,7 @@ RIDES_ON = {**dict.fromkeys(TOP_K, SUBSCANS), CHANGES: RESCAN, OBJECT_CHANGES: O
 _NEEDS = {**RIDES_ON, SAME_ROOM: SUBSCANS, OTHER_ROOM: SUBSCANS}
 
 
-def expand(names: str | Iterable[str]) -> tuple[str, ...]:
+def expand(names: str | Iterable[str], with_needs: bool = True) -> tuple[str, ...]:
     """Conditions and groups of them, as a list or with commas between, as conditions in the standard order."""
     words = names if isinstance(names, str) else ",".join(names)
     chosen: set[str] = set()
@@ -70,5 +71,6 @@ def expand(names: str | Iterable[str]) -> tuple[str, ...]:
         chosen.update(GROUPS.get(name, (name,)))
     if not chosen:
         raise InputError("no condition is named; give at least one, or all")
-    chosen |= {_NEEDS[name] for name in chosen if name in _NEEDS}
+    if with_needs:
+        chosen |= {_NEEDS[name] for name in chosen if name in _NEEDS}
     return tuple(name for name in TITLES if name in chosen)

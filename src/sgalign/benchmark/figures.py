@@ -20,7 +20,7 @@ RR = Metric("rr", "RR %", 1)
 WRONG = _error("wrong_poses", "Wrong poses %", 1)
 FMR = Metric("fmr", "FMR %", 1, needs=HAS_CORRESPONDENCES)
 INLIERS = Metric("inlier_ratio", "Inlier ratio", needs=HAS_CORRESPONDENCES)
-SECONDS = _error("seconds", "Time s", 3)
+SECONDS = _error("median.seconds", "Median time s", 3, median_of="seconds")
 
 RANKING = (MRR, *HITS)
 SGAR = (
@@ -49,4 +49,5 @@ BY_MOTION = tuple(
     for kind in ("unmoved", "moved")
     for metric in (MRR, HITS[0])
 )
-OVERLAP_CHECK = (*detection_metrics("check"), *detection_metrics("official_check", "Official", HAS_JOINT)[2:], SECONDS)
+OVERLAP_CHECK = (*detection_metrics("check"), SECONDS)
+OFFICIAL_CHECK = detection_metrics("official_check", needs=HAS_JOINT)

@@ -5,15 +5,18 @@ from __future__ import annotations
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
 import msgspec
+import numpy as np
 
 from sgalign.benchmark.conditions import SUBSCANS
 from sgalign.benchmark.pairs import Case, Pair
 from sgalign.errors import InputError
-from sgalign.io import SCENE_SUFFIX, decode_scene
+from sgalign.io import SCENE_SUFFIX, decode_scene, encode_scene
+from sgalign.io.atomic import write_file
 from sgalign.io.files import read_json, reading
 from sgalign.scene import Scene
 
@@ -24,6 +27,7 @@ SCENES = "inputs/scenes"
 CASES = "truth/cases.jsonl"
 WHOLE_SCANS = "truth/scans"
 NAME_LENGTH = 20  # hex digits of a SHA-256: no two of a billion scenes are likely to share them
+SINGLE_PRECISION_REACH_M = 1000.0  # within it, half the bytes still resolve 0.1 mm
 
 Document = TypeVar("Document")
 
@@ -48,7 +52,6 @@ class Description(msgspec.Struct, frozen=True):
 
 
 class Manifest(msgspec.Struct, frozen=True):
-    format: str
     version: int
     benchmark: Description
     rooms: int
@@ -104,12 +107,30 @@ class PreparedBenchmark(Benchmark):
         return self._verified(WHOLE_SCANS, name)
 
     def _verified(self, kind: str, name: str) -> Scene:
-        path = self.folder / kind / f"{name}{SCENE_SUFFIX}"
+        path = scene_file(self.folder / kind, name)
         with reading(path):
             content = path.read_bytes()
         if content_name(content) != name:
             raise _changed(path)
         return decode_scene(content)
+
+
+def store_scene(folder: Path, scene: Scene) -> str:
+    """Write a scene under the hash of its bytes, and give that name."""
+    if np.abs(scene.points).max(initial=0) < SINGLE_PRECISION_REACH_M:
+        scene = replace(scene, points=scene.points.astype(np.float32))
+    content = encode_scene(scene)
+    name = content_name(content)
+    write_file(scene_file(folder, name), content)
+    return name
+
+
+def scene_file(folder: Path, name: str) -> Path:
+    return folder / f"{name}{SCENE_SUFFIX}"
+
+
+def readable_json(value: object) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(value)) + b"\n"
 
 
 def content_name(content: bytes) -> str:
@@ -126,13 +147,14 @@ class _Versioned(msgspec.Struct):
 
 
 def read_versioned(path: Path, kind: type[Document], newest: int) -> Document:
-    check_version(read_json(path, _Versioned).version, newest, str(path))
+    with reading(path):
+        check_version(read_json(path, _Versioned).version, newest)
     return read_json(path, kind)
 
 
-def check_version(version: int, newest: int, place: str) -> None:
+def check_version(version: int, newest: int) -> None:
     if version > newest:
-        raise InputError(f"{place}: has format version {version}, and this sgalign reads up to {newest}; upgrade it")
+        raise InputError(f"has format version {version}, and this sgalign reads up to {newest}; upgrade it")
 
 
 def _changed(path: Path) -> InputError:

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from sgalign.benchmark import conditions, figures
+from sgalign.benchmark import changes, conditions, figures, mosaics
 from sgalign.benchmark.conditions import SUBSCANS, TITLES
 from sgalign.benchmark.rows import Metric, Row
 from sgalign.benchmark.statistics import Estimate, estimate
@@ -62,9 +62,11 @@ def tables(rows: Sequence[Row]) -> list[Table]:
     return built
 
 
-def _layout(main: str) -> list[tuple[str, tuple[Metric, ...], Sequence[str]]]:
-    from sgalign.benchmark import changes, mosaics
+def all_metrics() -> list[Metric]:
+    return list(dict.fromkeys(metric for _, metrics, _ in _layout(SUBSCANS) for metric in metrics))
 
+
+def _layout(main: str) -> list[tuple[str, tuple[Metric, ...], Sequence[str]]]:
     by_overlap = [main, *(f"overlap-{name}" for name in OVERLAP_BINS)]
     registrations = [*by_overlap, *conditions.TOP_K]
     flawed = [*conditions.NOISES, conditions.PREDICTED]
@@ -82,6 +84,7 @@ def _layout(main: str) -> list[tuple[str, tuple[Metric, ...], Sequence[str]]]:
         ("Changed scenes", figures.HEADLINE, changed),
         ("Changed scenes: unmoved and moved objects", figures.BY_MOTION, changed[1:]),
         ("Overlap check", figures.OVERLAP_CHECK, conditions.GROUPS["overlap-check"]),
+        ("Overlap check by the official score", figures.OFFICIAL_CHECK, conditions.GROUPS["overlap-check"]),
         ("Mosaics", mosaics.METRICS, [conditions.MOSAIC]),
         ("Change detection", changes.METRICS, [conditions.CHANGES, conditions.OBJECT_CHANGES]),
     ]

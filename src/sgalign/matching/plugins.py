@@ -16,7 +16,7 @@ import numpy as np
 
 from sgalign.errors import InputError
 from sgalign.result import Alignment, Match
-from sgalign.scene import Scene
+from sgalign.scene import MAX_COORDINATE_M, Scene
 
 ENTRY_POINT_GROUP = "sgalign.methods"
 RIGID_TOLERANCE = 5e-3  # lets through a rotation that was printed with three decimals
@@ -49,6 +49,12 @@ def find_function(name: str) -> Callable[..., Any]:
     return function
 
 
+def absolute_name(name: str) -> str:
+    """A function's name that holds in any working directory, where it names a file."""
+    place, _, attribute = name.rpartition(":")
+    return f"{Path(place).absolute()}:{attribute}" if place.endswith(".py") else name
+
+
 def checked_alignment(answer: Any, src: Scene, ref: Scene) -> Alignment:
     """An Alignment, or a bare array of scores, as an Alignment over all the nodes in the scenes' own order.
 
@@ -57,9 +63,9 @@ def checked_alignment(answer: Any, src: Scene, ref: Scene) -> Alignment:
     if not isinstance(answer, Alignment):
         answer = Alignment(src.ids, ref.ids, answer)
     rows, columns = _positions(answer.src_ids, src, "source"), _positions(answer.ref_ids, ref, "reference")
-    given = _array(answer.scores, "scores", (len(rows), len(columns)), finite=False)
+    given = checked_array(answer.scores, "scores", (len(rows), len(columns)), finite=False)
     scores = np.full((len(src.ids), len(ref.ids)), -np.inf)
-    scores[np.ix_(rows, columns)] = np.where(np.isnan(given), -np.inf, given)
+    scores[np.ix_(rows, columns)] = np.where(np.isnan(given), -np.inf, given.clip(max=np.finfo(float).max))
     _positions({match.src_id for match in answer.matches}, src, "source")
     _positions({match.ref_id for match in answer.matches}, ref, "reference")
     return replace(
@@ -68,7 +74,8 @@ def checked_alignment(answer: Any, src: Scene, ref: Scene) -> Alignment:
         ref_ids=ref.ids,
         scores=scores,
         matches=tuple(Match(int(m.src_id), int(m.ref_id), float(m.confidence)) for m in answer.matches),
-        confidence=float(answer.confidence),
+        confidence=float(checked_array(answer.confidence, "confidence", ())),
+        reason=None if answer.reason is None else str(answer.reason),
         T_ref_from_src=None if answer.T_ref_from_src is None else checked_pose(answer.T_ref_from_src),
         correspondences=None if answer.correspondences is None else checked_correspondences(answer.correspondences),
         embeddings=None
@@ -78,7 +85,7 @@ def checked_alignment(answer: Any, src: Scene, ref: Scene) -> Alignment:
 
 
 def checked_pose(values: Any) -> np.ndarray:
-    T = _array(values, "T_ref_from_src", (4, 4))
+    T = checked_array(values, "T_ref_from_src", (4, 4))
     rotation = T[:3, :3]
     if not np.allclose(T[3], [0, 0, 0, 1], atol=RIGID_TOLERANCE):
         raise InputError("the last row of T_ref_from_src must be 0 0 0 1; it may be transposed")
@@ -88,21 +95,21 @@ def checked_pose(values: Any) -> np.ndarray:
 
 
 def checked_correspondences(values: Any) -> np.ndarray:
-    return _array(values, "correspondences", (None, 2, 3))
+    return checked_array(values, "correspondences", (None, 2, 3))
 
 
-def _array(values: Any, name: str, shape: tuple[int | None, ...], finite: bool = True) -> np.ndarray:
+def checked_array(values: Any, name: str, shape: tuple[int | None, ...], finite: bool = True) -> np.ndarray:
     """Numbers of the given shape, in which None stands for any length."""
     wanted = f"({', '.join('any' if length is None else str(length) for length in shape)})"
     try:
         array = np.asarray(values, np.float64)
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must be an array of shape {wanted}, not a {type(values).__name__}") from error
-    if array.size == 0 and not all(shape):
+    if array.size == 0 and not all(shape):  # JSON's empty list has one axis only
         return array.reshape([length or 0 for length in shape])
     if array.ndim != len(shape) or any(want not in (None, got) for want, got in zip(shape, array.shape, strict=True)):
         raise InputError(f"{name} must have shape {wanted}, not {array.shape}")
-    if finite and not np.isfinite(array).all():
+    if finite and not (np.abs(array) < MAX_COORDINATE_M).all():
         raise InputError(f"{name} must be finite")
     return array
 
@@ -117,7 +124,7 @@ def _positions(ids: Sequence[int] | set[int], scene: Scene, side: str) -> np.nda
 
 
 def _all_rows(vectors: Any, rows: np.ndarray, scene: Scene) -> np.ndarray:
-    given = _array(vectors, "embeddings", (len(rows), None))
+    given = checked_array(vectors, "embeddings", (len(rows), None))
     full = np.zeros((len(scene.ids), given.shape[1]))
     full[rows] = given
     return full

@@ -1,0 +1,192 @@
+"""From scans to a frozen benchmark."""
+
+from __future__ import annotations
+
+import shutil
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import partial
+from itertools import takewhile
+from pathlib import Path
+
+import msgspec
+
+from sgalign.benchmark import conditions, stored
+from sgalign.benchmark.building import Built, build_room, make_pair
+from sgalign.benchmark.pairs import Case, Mosaic, Pair
+from sgalign.benchmark.recipe import Recipe
+from sgalign.benchmark.sources import Source, find_source
+from sgalign.benchmark.stored import Description, Manifest, PreparedBenchmark
+from sgalign.errors import InputError
+from sgalign.io.atomic import write_file, writing
+from sgalign.parallel import Executor
+
+Progress = Callable[[int, int], None]
+"""Called with how much is done, and how much there is."""
+
+SCRATCH = ".unfinished"
+_REQUIREMENTS = {
+    conditions.PREDICTED: "a second segmentation: inseg.ply in the scan's folder, or --predicted",
+    conditions.SAME_ROOM: "two sub-scans of a scan that have nothing in common",
+    conditions.OTHER_ROOM: "two rooms",
+    **dict.fromkeys(conditions.ACROSS_SCANS, "a rescan and its reference, both listed in 3RScan.json"),
+}
+_NEGATIVES = conditions.GROUPS["overlap-check"]
+
+
+class NothingLeftError(InputError):
+    """No scan gave a pair. `skipped` says why, for each."""
+
+    def __init__(self, root: Path | None, skipped: dict[str, str]) -> None:
+        first = "".join(f" ({what}: {why})" for what, why in list(skipped.items())[:1])
+        super().__init__(f"{root or 'the generated rooms'}: no pair could be made{first}")
+        self.skipped = skipped
+
+
+def prepare(
+    root: str | Path | None,
+    out: str | Path,
+    recipe: Recipe | None = None,
+    executor: Executor | None = None,
+    progress: Progress | None = None,
+) -> Manifest:
+    """Cut the scans under `root`, or generated rooms, into a benchmark, which appears whole or not at all.
+
+    An earlier benchmark in `out` is never changed: it is kept if it is the same one, and refused otherwise.
+    """
+    root, out, recipe = None if root is None else Path(root), Path(out), recipe or Recipe()
+    if recipe.predicted is not None:
+        recipe = replace(recipe, conditions=(*recipe.conditions, conditions.PREDICTED))
+    earlier = _earlier_benchmark(out, recipe)
+    source = find_source(root, recipe, ignore=out)
+    with _scratch_folder(out) as scratch:
+        catalogue = _Catalogue(source, recipe, progress)
+        with writing(scratch / stored.CASES) as file:
+            file.writelines(
+                msgspec.json.encode(case) + b"\n" for case in catalogue.cases(executor or Executor(1), scratch)
+            )
+        manifest = catalogue.manifest(stored.file_hash(scratch / stored.CASES))
+        if not catalogue.counts:
+            raise NothingLeftError(root, manifest.skipped)
+        if earlier is None:
+            _publish(scratch, out, catalogue, manifest)
+        elif earlier.hash != manifest.benchmark.hash:
+            raise _occupied(out)
+    return manifest
+
+
+class _Catalogue:
+    """Admits the rooms' cases, and keeps the names and counts that the rest of the benchmark is written from."""
+
+    def __init__(self, source: Source, recipe: Recipe, progress: Progress | None) -> None:
+        self.source, self.recipe, self.progress = source, recipe, progress
+        self.counts: Counter[str] = Counter()
+        self.pairs: list[Pair] = []
+        self.scenes: set[str | None] = set()
+        self.notes = Built()
+
+    def cases(self, executor: Executor, folder: Path) -> Iterator[Case]:
+        wanted = takewhile(lambda _: not self._is_full(), self.source.rooms)
+        for done, built in enumerate(executor.map(partial(build_room, recipe=self.recipe, folder=folder), wanted), 1):
+            if self._is_full():
+                continue  # how many rooms were already under way depends on the workers, so none of them counts
+            self.notes.skipped |= built.skipped
+            self.notes.virtual_sweeps += built.virtual_sweeps
+            yield from filter(self._admit, built.cases)
+            if self.progress is not None:
+                self.progress(done, len(self.source.rooms))
+        if conditions.OTHER_ROOM in self.recipe.conditions:
+            yield from filter(self._admit, self._strangers())
+
+    def manifest(self, cases_hash: str) -> Manifest:
+        recipe = self.recipe
+        counts = {name: self.counts[conditions.RIDES_ON.get(name, name)] for name in recipe.conditions}
+        empty = {
+            f"condition {name}": f"has no case; it needs {_REQUIREMENTS[name]}"
+            for name, count in counts.items()
+            if not count and name in _REQUIREMENTS
+        }
+        counts = {name: count for name, count in counts.items() if count}
+        return Manifest(
+            version=stored.VERSION,
+            benchmark=Description(cases_hash, recipe.protocol, self.source.kind, recipe.split, recipe.seed, counts),
+            rooms=len({pair.room for pair in self.pairs}),
+            virtual_sweeps=self.notes.virtual_sweeps,
+            skipped=self.notes.skipped | empty | self.source.skipped,
+        )
+
+    def _is_full(self) -> bool:
+        return self.counts[self.recipe.conditions[0]] == self.recipe.max_pairs
+
+    def _admit(self, case: Case) -> bool:
+        if self.counts[case.condition] == self.recipe.max_pairs:
+            return False
+        self.counts[case.condition] += 1
+        if isinstance(case, Mosaic):
+            self.scenes.update([*case.fragments, case.whole])
+        else:
+            self.scenes.update([case.src, case.ref, None if case.truth is None else case.truth.whole])
+            self.pairs.append(msgspec.structs.replace(case, truth=None))
+        return True
+
+    def _strangers(self) -> Iterator[Pair]:
+        """For each overlapping pair, its source against a sub-scan of another room."""
+        rng = self.recipe.rng(conditions.OTHER_ROOM)
+        positives = [pair for pair in self.pairs if pair.condition == conditions.SUBSCANS]
+        subscans = sorted({(pair.room, name) for pair in positives for name in (pair.src, pair.ref)})
+        for (room, scan, src), count in Counter((pair.room, pair.scan, pair.src) for pair in positives).items():
+            others = [name for other, name in subscans if other != room]
+            for row in rng.choice(len(others), min(count, len(others)), replace=False):
+                yield make_pair(conditions.OTHER_ROOM, room, scan, src, others[row], None)
+
+
+def _publish(scratch: Path, out: Path, catalogue: _Catalogue, manifest: Manifest) -> None:
+    for path in [*(scratch / stored.SCENES).glob("*"), *(scratch / stored.WHOLE_SCANS).glob("*")]:
+        if path.stem not in catalogue.scenes:
+            path.unlink()
+    # Sorted by their meaningless names, with the pairs that do not overlap passed off as ordinary ones.
+    listed = (
+        {
+            "pair": pair.name,
+            "condition": conditions.SUBSCANS if pair.condition in _NEGATIVES else pair.condition,
+            "src": stored.scene_file(Path(stored.SCENES), pair.src).as_posix(),
+            "ref": stored.scene_file(Path(stored.SCENES), pair.ref).as_posix(),
+        }
+        for pair in sorted(catalogue.pairs, key=lambda pair: pair.name)
+    )
+    write_file(scratch / stored.PAIR_LIST, msgspec.json.Encoder().encode_lines(listed))
+    for part in sorted(scratch.iterdir()):
+        part.rename(out / part.name)
+    write_file(out / stored.MANIFEST, stored.readable_json(manifest))
+
+
+def _earlier_benchmark(out: Path, recipe: Recipe) -> Description | None:
+    if (out / stored.MANIFEST).is_file():
+        earlier = PreparedBenchmark(out).description
+        same_recipe = (earlier.protocol, earlier.split, earlier.seed) == (recipe.protocol, recipe.split, recipe.seed)
+        if not same_recipe or not set(earlier.counts) <= set(recipe.conditions):
+            raise _occupied(out)
+        return earlier
+    if out.exists() and (not out.is_dir() or any(path.name != SCRATCH for path in out.iterdir())):
+        raise InputError(f"{out}: exists and is no benchmark; choose a new or empty folder")
+    return None
+
+
+def _occupied(out: Path) -> InputError:
+    return InputError(f"{out}: holds another benchmark, which runs may depend on; choose another folder, or delete it")
+
+
+@contextmanager
+def _scratch_folder(out: Path) -> Iterator[Path]:
+    scratch, is_new = (out / SCRATCH).resolve(), not out.exists()
+    shutil.rmtree(scratch, ignore_errors=True)  # what a killed attempt left
+    scratch.mkdir(parents=True)
+    try:
+        yield scratch
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+        if is_new:
+            with suppress(OSError):
+                out.rmdir()

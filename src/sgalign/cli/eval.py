@@ -1,0 +1,43 @@
+"""`sgalign eval`"""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from sgalign.cli.common import announce_compilation, settings_options
+from sgalign.cli.options import executor_options, progress_bar, run_options
+from sgalign.cli.tables import print_run
+
+
+@click.command("eval")
+@click.argument("bench", type=Path)
+@click.option(
+    "--method",
+    default="geometric",
+    metavar="NAME",
+    help="geometric, sgaligner, eva, position, label, open3d, kiss, an installed plug-in, or module:function.",
+)
+@click.option("--weights", type=Path, metavar="MODEL", help="A trained model.")
+@run_options
+@executor_options
+@settings_options
+def command(bench: Path, split: str | None, workers: int | None, cluster: str | None, **rest: Any) -> None:
+    """Run a method on a benchmark and score it.
+
+    BENCH comes from `sgalign prepare`, or from the official SGAligner scripts.
+
+    \b
+      sgalign eval bench --method geometric --out runs/geometric
+      sgalign eval bench --method my_method.py:align --out runs/mine
+    """
+    from sgalign.benchmark.dataset import open_benchmark
+    from sgalign.benchmark.runner import evaluate
+    from sgalign.parallel import Executor
+
+    benchmark = open_benchmark(bench, split)
+    with Executor(workers, cluster) as executor, progress_bar("cases") as progress, announce_compilation():
+        run = evaluate(benchmark, executor=executor, progress=progress, **rest)
+    print_run(run)

@@ -1,0 +1,54 @@
+"""Options and the progress bar of the commands that spread work over processes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import click
+
+from sgalign.cli.common import Command, note
+
+LOGGED_STEPS = 10  # lines of progress where stderr is a file
+
+
+def executor_options(command: Command) -> Command:
+    """The command receives `workers` and `cluster`, the arguments of an Executor."""
+    cluster = click.option("--cluster", metavar="ADDRESS", help="A Dask scheduler to work on (the 'cluster' extra).")
+    workers = click.option("--workers", type=click.IntRange(min=1), help="Local processes.  [default: one per core]")
+    return workers(cluster(command))
+
+
+def run_options(command: Command) -> Command:
+    """What `eval` and `score` share. The command receives `out`, `conditions`, `split` and `extractor`."""
+    options = [
+        click.option("--out", required=True, type=Path, metavar="RUN", help="The run's folder; a stopped run resumes."),
+        click.option("--conditions", metavar="A,B", help="Only these; top-k can be added.  [default: all in BENCH]"),
+        click.option("--split", type=click.Choice(["val", "train"]), help="Of an official folder.  [default: val]"),
+        click.option("--extractor", metavar="MODULE:FUNCTION", help="Finds point correspondences in matched objects."),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+@contextmanager
+def progress_bar(what: str) -> Iterator[Callable[[int, int], None]]:
+    """Gives a function of (done, total). It draws on stderr: a bar in a terminal, and a few lines in a log."""
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
+
+    console = Console(stderr=True)
+    if not console.is_terminal:
+
+        def log(done: int, total: int) -> None:
+            if done * LOGGED_STEPS // total > (done - 1) * LOGGED_STEPS // total:
+                note(f"{done:,} of {total:,} {what}")
+
+        yield log
+        return
+    columns = (BarColumn(), MofNCompleteColumn(), what, TimeRemainingColumn())
+    with Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(what, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)

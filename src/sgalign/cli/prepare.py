@@ -1,0 +1,71 @@
+"""`sgalign prepare`"""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from sgalign.cli.common import counted, note, print_table
+from sgalign.cli.options import executor_options, progress_bar
+
+
+@click.command("prepare")
+@click.argument("root", type=Path, required=False)
+@click.option("--out", required=True, type=Path, metavar="BENCH", help="A new folder for the benchmark.")
+@click.option("--split", type=click.Choice(["all", "val", "train"]), default="all", help="As 3RScan.json has them.")
+@click.option(
+    "--protocol",
+    type=click.Choice(["strict", "paper"]),
+    default="strict",
+    help="paper leaves both sides in one frame with shared points, which gives the pose away.",
+)
+@click.option("--seed", type=click.IntRange(min=0), default=0, help="The same seed gives the same benchmark.")
+@click.option(
+    "--conditions",
+    default="subscans",
+    metavar="A,B",
+    help="all, or any of: subscans, top-k, noise, predicted, changed, objects, overlap-check, mosaic, changes, "
+    "object-changes.",
+)
+@click.option("--predicted", type=Path, metavar="DIR", help="Second segmentations, each named after its scan.")
+@click.option("--generate", type=click.IntRange(min=1), metavar="ROOMS", help="Use generated rooms in place of ROOT.")
+@click.option("--max-pairs", type=click.IntRange(min=1), metavar="N", help="Stop at this many pairs.")
+@executor_options
+def command(
+    root: Path | None, out: Path, conditions: str, workers: int | None, cluster: str | None, **rest: Any
+) -> None:
+    """Cut scans into a frozen benchmark.
+
+    ROOT is a 3RScan download, or a folder of any labelled scenes.
+
+    \b
+      sgalign prepare 3RScan --out bench --split val --conditions all
+      sgalign prepare --generate 20 --out bench
+    """
+    from sgalign.benchmark.prepare import NothingLeftError, prepare
+    from sgalign.benchmark.recipe import Recipe
+    from sgalign.parallel import Executor
+
+    recipe = Recipe(conditions=(conditions,), **rest)
+    try:
+        with Executor(workers, cluster) as executor, progress_bar("rooms") as progress:
+            manifest = prepare(root, out, recipe, executor, progress)
+    except NothingLeftError as error:
+        _report(dict(list(error.skipped.items())[1:]))  # the error itself names the first
+        raise
+    _report(manifest.skipped)
+    benchmark = manifest.benchmark
+    if manifest.virtual_sweeps and not benchmark.synthetic:
+        note(f"a virtual camera swept the {counted(len(manifest.virtual_sweeps), 'scan')} without camera poses")
+    rooms = counted(manifest.rooms, "synthetic room" if benchmark.synthetic else "room")
+    title = f"{out}: {rooms}, {benchmark.protocol} protocol, hash {benchmark.hash[:16]}"
+    print_table(("Condition", "Cases"), benchmark.counts.items(), title=title)
+    if len(recipe.conditions) == 1:
+        click.echo("For the paper's other tables, prepare with --conditions all.")
+
+
+def _report(skipped: dict[str, str]) -> None:
+    for what, why in skipped.items():
+        note(f"skipped {what}: {why}")

@@ -1,0 +1,41 @@
+"""A run's tables in the terminal."""
+
+from __future__ import annotations
+
+import shutil
+from collections import Counter
+from typing import TYPE_CHECKING
+
+import click
+
+from sgalign.cli.common import counted, note, print_table, printable
+
+if TYPE_CHECKING:
+    from sgalign.benchmark.run import Run
+
+FALLBACK_SIZE = (120, 40)  # where the output is not a terminal
+
+
+def print_run(run: Run) -> None:
+    from sgalign.benchmark.exports import caption, grid
+    from sgalign.benchmark.tables import tables
+
+    click.echo(printable(caption(run.settings, run.rows)))
+    for table in tables(run.rows):
+        click.echo()
+        for number, (headings, *body) in enumerate(_folded(grid(table), shutil.get_terminal_size(FALLBACK_SIZE)[0])):
+            print_table(headings, body, title=None if number else table.title)
+    failed = {row.name: row.reason for row in run.rows if row.status in ("crashed", "missing")}
+    for reason, count in Counter(failed.values()).most_common(3):
+        note(f"{counted(count, 'case')} counted as failed: {reason}")
+
+
+def _folded(grid: list[list[str]], width: int) -> list[list[list[str]]]:
+    """A wide table as several that fit, each with the first column."""
+    widths = [2 + max(map(len, column)) for column in zip(*grid, strict=True)]
+    parts: list[list[int]] = [[0]]
+    for column in range(1, len(widths)):
+        if len(parts[-1]) > 1 and sum(widths[taken] for taken in parts[-1]) + widths[column] > width:
+            parts.append([0])
+        parts[-1].append(column)
+    return [[[line[column] for column in part] for line in grid] for part in parts]
