@@ -48,6 +48,7 @@ class Band:
     """The runs' figures under one condition."""
 
     title: str
+    cases: int
     cells: dict[Entrant, list[Cell]]
 
 
@@ -66,33 +67,32 @@ class HardPair:
 
 
 def main_line(entrants: Sequence[Entrant]) -> Line:
-    key = main_condition(row for entrant in entrants for row in entrant.run.rows)
-    return next(entrant.lines[key] for entrant in entrants if key in entrant.lines)
+    return _all_lines(entrants)[main_condition(row for entrant in entrants for row in entrant.run.rows)]
 
 
 def aligned_lines(entrants: Sequence[Entrant]) -> dict[str, str]:
     """The titles, by key, of the conditions and overlap bins in which pairs are to be aligned."""
-    found = {key: line.title for entrant in entrants for key, line in entrant.lines.items()}
-    return {key: title for key, title in found.items() if key not in NOT_PAIRS_TO_ALIGN}
+    return {key: line.title for key, line in _all_lines(entrants).items() if key not in NOT_PAIRS_TO_ALIGN}
 
 
 def headline(entrants: Sequence[Entrant]) -> Grid:
     line = main_line(entrants)
     found = {entrant: [estimate(metric, entrant.rows(line.key)) for metric in HEADLINE] for entrant in entrants}
-    return Grid("Summary", HEADLINE, [_ranked(line.title, HEADLINE, found)])
+    return Grid("Summary", HEADLINE, [_ranked(line, HEADLINE, found)])
 
 
 def all_tables(entrants: Sequence[Entrant]) -> list[Grid]:
     """The tables that `sgalign eval` prints, each with a line per run."""
     metrics: dict[str, Sequence[Metric]] = {}
+    by_key = _all_lines(entrants)
     found: dict[str, dict[str, dict[Entrant, Sequence[Estimate]]]] = {}
     for entrant in entrants:
         for table in tables(entrant.run.rows):
             metrics[table.title] = table.metrics
             for line, estimates in zip(table.lines, table.cells, strict=True):
-                found.setdefault(table.title, {}).setdefault(line.title, {})[entrant] = estimates
+                found.setdefault(table.title, {}).setdefault(line.key, {})[entrant] = estimates
     return [
-        Grid(title, metrics[title], [_ranked(line, metrics[title], by_run) for line, by_run in by_line.items()])
+        Grid(title, metrics[title], [_ranked(by_key[key], metrics[title], by_run) for key, by_run in by_line.items()])
         for title, by_line in found.items()
     ]
 
@@ -108,7 +108,7 @@ def differences(entrants: Sequence[Entrant]) -> Grid:
             if entrant.rows(key)
         }
         if cells:
-            bands.append(Band(title, cells))
+            bands.append(Band(title, len(baseline.rows(key)), cells))
     return Grid("Paired differences", HEADLINE, bands)
 
 
@@ -128,6 +128,11 @@ def outcome(row: Row) -> str:
     return "wrong pose" if row.value("wrong_poses") else "right pose" if row.value("rr") else "no pose"
 
 
+def _all_lines(entrants: Sequence[Entrant]) -> dict[str, Line]:
+    """Runs of one benchmark may cover different conditions, but a condition has the same cases in each."""
+    return {key: line for entrant in entrants for key, line in entrant.lines.items()}
+
+
 def _badness(row: Row) -> tuple[bool, bool, float, float]:
     mrr = row.value("mrr")
     return (
@@ -138,7 +143,7 @@ def _badness(row: Row) -> tuple[bool, bool, float, float]:
     )
 
 
-def _ranked(title: str, metrics: Sequence[Metric], found: dict[Entrant, Sequence[Estimate]]) -> Band:
+def _ranked(line: Line, metrics: Sequence[Metric], found: dict[Entrant, Sequence[Estimate]]) -> Band:
     """Marks the best of each figure as printed, unless all are level."""
     cells: dict[Entrant, list[Cell]] = {entrant: [] for entrant in found}
     for metric, column in zip(metrics, zip(*found.values(), strict=True), strict=True):
@@ -147,7 +152,7 @@ def _ranked(title: str, metrics: Sequence[Metric], found: dict[Entrant, Sequence
         for entrant, cell, value in zip(found, column, shown, strict=True):
             is_best = len(distinct) > 1 and value == distinct[0]
             cells[entrant].append(Cell(cell, metric.digits, "best" if is_best else ""))
-    return Band(title, cells)
+    return Band(line.title, len(line.rows), cells)
 
 
 def _difference(metric: Metric, rows: Sequence[Row], baseline: Sequence[Row]) -> Cell:

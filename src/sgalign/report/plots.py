@@ -1,6 +1,7 @@
 """The plots of a comparison, as Plotly figures in JSON."""
 
 import html
+import textwrap
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,6 +15,7 @@ from sgalign.report.comparison import Entrant, aligned_lines, main_line
 Plot = dict[str, Any]
 
 ERROR_LIMITS_M = np.geomspace(0.001, 1, 61)  # from below any sensor's noise to plainly wrong
+TICK_LETTERS = 14
 WIDE_FROM_BARS = 6  # conditions; more of them need the page's whole width
 
 
@@ -52,9 +54,9 @@ def _pose_errors(entrants: Sequence[Entrant], key: str, title: str) -> Plot:
 
 
 def _by_condition(entrants: Sequence[Entrant], metric: Metric, name: str, titles: dict[str, str]) -> Plot:
+    ticks = ["<br>".join(textwrap.wrap(title, TICK_LETTERS)) for title in titles.values()]
     traces = [
-        _trace(entrant, type="bar", x=list(titles.values()))
-        | _with_intervals([estimate(metric, entrant.rows(key)) for key in titles])
+        _trace(entrant, type="bar", x=ticks) | _with_intervals([estimate(metric, entrant.rows(key)) for key in titles])
         for entrant in entrants
     ]
     plot = _plot(f"{name} by condition", traces, {"type": "category", "showgrid": False}, f".{metric.digits}f")
@@ -72,7 +74,7 @@ def _with_intervals(estimates: Sequence[Estimate]) -> Plot:
 
     above = [distance(found.value, found.high) for found in estimates]
     below = [distance(found.value, found.low) for found in estimates]
-    bars = {"array": above, "arrayminus": below, "thickness": 1, "width": 2}
+    bars = {"array": above, "arrayminus": below, "thickness": 1, "width": 2, "visible": any(above + below)}
     return {"y": [found.value for found in estimates], "error_y": bars}
 
 

@@ -24,7 +24,7 @@ TOP_HEAVY_COST = 1.1  # settles the sign: places thin out upwards
 UNDER_FLOOR_COST = 10.0  # times the share of the scene that would lie under its floor
 DEPTH_COST = 0.5  # a pane is wide, so a view across the short side is worth some tall things in front
 HEADINGS_RAD = np.radians(np.arange(0, 180, 1.5))
-GAP_SHARE = 0.2  # between scenes that stand side by side, as a share of their size
+GAP_SHARE = 0.25  # between scenes that stand side by side, as a share of their size
 MIN_GAP_M = 0.5
 GRID_ASPECT = 2.0  # a pane is about twice as wide as it is high
 
@@ -46,9 +46,9 @@ def side_by_side(layers: Sequence[Layer], placements: Placements) -> Placements:
     """The same attitudes, with the layers slid along the floor into rows."""
     clouds = {i: moved(T, layers[i].bulk) for i, T in placements.items()}
     sizes = np.array([np.ptp(cloud, axis=0) for cloud in clouds.values()])
-    gap_m = max(GAP_SHARE * np.median(sizes.max(axis=1)), MIN_GAP_M)
-    columns = int(np.ceil(np.sqrt(GRID_ASPECT * len(clouds))))
+    gap_m = max(GAP_SHARE * np.median(sizes[:, :2].mean(axis=1)), MIN_GAP_M)
     row_depth_m = sizes[:, 1].max() + gap_m
+    columns = int(np.ceil(np.sqrt(GRID_ASPECT * len(clouds) * row_depth_m / (sizes[:, 0].mean() + gap_m))))
     apart, left_m = {}, 0.0
     for position, (i, cloud) in enumerate(clouds.items()):
         row, column = divmod(position, columns)

@@ -5,7 +5,8 @@ const UNLISTED_COLOUR = "#c3c9d2";
 const SHELL_COLOUR = "#e4e8ee"; // floors and walls would drown the furniture in colour
 const FADED_ALPHA = 70;
 const PICK_RADIUS_PX = 9;
-const MANY_MARKS = 150; // past this many, lines and markers are drawn finer and names are left out
+const MANY_MARKS = 150; // past this many, lines are sampled, and markers go without names and stems
+const CROWD = 600; // and past this many, markers are drawn finer
 const MANY_PATCHES = 40;
 const SCENE_NAME_DROP_PX = 28;
 const WALL_STUB = 0.1; // the share of the height that is left of a wall that is cut away
@@ -17,6 +18,7 @@ class Drawing {
   showsLines = true;
   cutsWalls = true;
   cut = 1;
+  markersInSight = [];
 
   constructor(picture, things) {
     this.things = things;
@@ -60,7 +62,7 @@ class Drawing {
 
   thingAt(x, y) {
     let [nearest, least] = [null, PICK_RADIUS_PX];
-    for (const thing of this.markers) {
+    for (const thing of this.markersInSight) {
       const [thingX, thingY] = this.pixelOf(thing);
       const distance = Math.hypot(thingX - x, thingY - y);
       if (distance < least) [nearest, least] = [thing, distance];
@@ -82,9 +84,10 @@ class Drawing {
     const project = (place) => applyPose(projection, place);
     this.ground.clear(camera);
     for (const { low, high } of this.patches) this.ground.grid(low, high, view.bottom, project);
-    if (this.markers.length > MANY_MARKS) return;
+    this.markersInSight = this.markers.filter((thing) => this.ground.shows(this.pixelOf(thing)));
+    this.namedMarkers = this.markersInSight.length > MANY_MARKS ? [] : this.markersInSight;
     const stemColour = themeColour("rule");
-    for (const thing of this.markers) {
+    for (const thing of this.namedMarkers) {
       const [x, y, z] = applyPose(view.poses.get(thing.layer), thing.centre);
       this.ground.polyline([project([x, y, z]), project([x, y, view.bottom])], stemColour, 1.5);
     }
@@ -108,7 +111,7 @@ class Drawing {
     this.drawMarkers(isFaded);
     if (focus) this.drawFocus(members);
     if (this.view.apart && this.patches.length <= MANY_PATCHES) this.drawSceneNames();
-    if (this.markers.length <= MANY_MARKS) this.drawNames(this.markers.filter((thing) => !isFaded(thing)));
+    this.drawNames(this.namedMarkers.filter((thing) => !isFaded(thing)));
     this.marks.scaleBar(this.camera.pixelsPerMetre);
   }
 
@@ -118,29 +121,30 @@ class Drawing {
     return thing.colour ?? UNLISTED_COLOUR;
   }
 
+  // Thousands of lines would be one smear, so an even sample of those in sight is drawn. Zooming in shows the rest.
   drawLines(areFaded) {
-    const rows = this.view.lineRows;
-    const areMany = rows.length > MANY_MARKS;
-    const opacity = areFaded ? 0.12 : Math.min(0.9, Math.max(0.08, MANY_MARKS / 2 / rows.length));
-    const style = { width: areMany ? 1 : this.view.arrows ? 2.5 : 1.4, opacity, arrow: this.view.arrows };
-    for (const row of rows) {
-      const ends = row.members.map((thing) => this.pixelOf(thing));
-      this.marks.link(...ends, this.view.arrows ? this.marks.ink : row.colour, style);
-      if (areMany || areFaded || this.view.arrows) continue;
-      for (const end of ends) this.marks.marker(end, row.colour, 3);
+    const { arrows } = this.view;
+    const inSight = this.view.lineRows
+      .map((row) => ({ colour: row.colour, ends: row.members.map((thing) => this.pixelOf(thing)) }))
+      .filter(({ ends }) => ends.some((end) => this.marks.shows(end)));
+    const every = Math.ceil(inSight.length / MANY_MARKS);
+    const lines = inSight.filter((_, i) => i % every === 0);
+    const style = { width: arrows ? 2.5 : 1.4, opacity: areFaded ? 0.12 : every > 1 ? 0.5 : 0.9, arrow: arrows };
+    for (const { colour, ends } of lines) {
+      this.marks.link(...ends, arrows ? this.marks.ink : colour, style);
+      for (const end of areFaded || arrows ? [] : ends) this.marks.marker(end, colour, 3);
     }
+    if (every > 1) this.marks.write(`1 line in ${every}`, 46, 16, themeColour("soft"));
   }
 
   // Objects without points. Those of the first layer are larger, so that both of a coinciding pair show.
   drawMarkers(isFaded) {
-    const areMany = this.markers.length > MANY_MARKS;
-    const firstLayer = this.markers[0]?.layer;
-    for (const thing of this.markers) {
-      const place = this.pixelOf(thing);
-      if (!this.marks.shows(place)) continue;
-      const radius = (areMany ? 1.6 : 4.5) * (thing.layer === firstLayer && this.view.overlaid ? 1.5 : 1);
+    const isCrowded = this.markersInSight.length > CROWD;
+    const larger = this.view.apart ? null : this.markers[0]?.layer;
+    for (const thing of this.markersInSight) {
+      const radius = (isCrowded ? 1.8 : 4.5) * (thing.layer === larger ? 1.5 : 1);
       this.marks.context.globalAlpha = isFaded(thing) ? FADED_ALPHA / 255 : 1;
-      this.marks.marker(place, this.colourOf(thing, true), radius, areMany ? null : this.marks.paper);
+      this.marks.marker(this.pixelOf(thing), this.colourOf(thing, true), radius, isCrowded ? null : this.marks.paper);
     }
     this.marks.context.globalAlpha = 1;
   }

@@ -117,7 +117,7 @@ class Pane {
     const { viewer, pointers } = this;
     const surface = this.part(".marks");
     const on = (type, handle) => surface.addEventListener(type, handle, { passive: false });
-    const thingUnder = (event) => (this.drawing.projections ? this.drawing.thingAt(event.offsetX, event.offsetY) : null);
+    const thingUnder = (event) => this.drawing.thingAt(event.offsetX, event.offsetY);
     on("contextmenu", (event) => event.preventDefault());
     on("pointerdown", (event) => {
       surface.setPointerCapture(event.pointerId);

@@ -17,7 +17,7 @@ class Viewer {
     this.views = data.views.map((view) => {
       const poses = new Map(view.placed.map(({ layer, pose }) => [this.layers[layer], pose]));
       const lineRows = (tables[view.lines] ?? []).filter((row) => row.members.every(({ layer }) => poses.has(layer)));
-      return { ...view, poses, lineRows, overlaid: !view.apart };
+      return { ...view, poses, lineRows };
     });
     this.panes = Array.from(document.querySelectorAll(".pane"), (element) => new Pane(element, this));
     this.showGroup(0);
