@@ -13,9 +13,9 @@ from sgalign.tasks.surfaces import local_planes
 
 TURNS = 12  # starts about each axis; ICP recovers the 15 degrees that may be left
 ROUGH = (48, 4)  # points and iterations for every start
-FINE = (300, 20)  # and for the best of them
-FINALISTS = 5
-SIMPLER_BONUS = 0.06  # the fit that a half turn must gain over no turn; keeps symmetric things from spinning
+FINE = (200, 15)  # and for the best of them
+FINALISTS = 3
+SIMPLER_BONUS = 0.15  # the fit that a half turn must gain over no turn; keeps symmetric things from spinning
 PARALLEL = 0.95  # cosine
 AXIS_SAMPLES, PATCH_POINTS = 500, 16
 
@@ -46,9 +46,10 @@ class Sightings:
 
     def best_fit(self, axes: np.ndarray) -> Fit:
         """Search over turns about the room's `axes`, one of which is vertical, and over the object's own axes."""
-        rough = [self._icp(start, *ROUGH) for start in self._starts(axes)]
-        rough.sort(key=lambda outcome: outcome[1])
-        fits = [self.fit(self._icp(motion, *FINE)[0]) for motion in [np.eye(4), *(T for T, _ in rough[:FINALISTS])]]
+        slid, *turned = (self._icp(start, *ROUGH) for start in self._starts(axes))
+        turned.sort(key=lambda outcome: outcome[1])
+        finalists = [np.eye(4), slid[0], *(motion for motion, _ in turned[:FINALISTS])]
+        fits = [self.fit(self._icp(motion, *FINE)[0]) for motion in finalists]
         return max(fits, key=lambda fit: fit.quality - SIMPLER_BONUS * angle_deg(fit.motion) / 180)
 
     def _starts(self, axes: np.ndarray) -> list[np.ndarray]:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Set
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -15,17 +17,20 @@ from sgalign.tasks.motions import Sightings, main_axes
 from sgalign.tasks.visits import SAMPLES, Visit
 
 NOISE_MEDIANS = 3.0  # a point is on a surface within this many times the two scans' median disagreement
+NOISE_SAMPLES = 3000
 TOLERANCE_VOXELS = (0.25, 0.7)  # but within these bounds
 TOUCHING = 0.1  # of either sighting: enough to pair two that agree on what the object is
 COVERED = 0.6  # of a sighting: its surface is still there
 IN_PLACE = 0.9  # of either sighting: no motion could explain them better
 SEEN = 0.6  # of an object's surroundings: its place was scanned
+NEAR_PATCHES, WIDER_PATCHES = 16, 100  # the surroundings: what an object touches or hides, and its corner of the room
 LEAST_POINTS = 12  # fewer make no shape, and may be a stray label
 CANDIDATES = 4  # per missing object, of those that it may have become
 SIZE_RATIO = 1.6  # between two sightings of one object, where no label speaks for them
 ALIKE_FIT, UNALIKE_FIT = 0.55, 0.85
-LEAST_MOVE_VOXELS = 1.0
+LEAST_MOVE_VOXELS = 0.5
 LEAST_GAIN, GAIN_SHARE = 0.1, 0.4  # of fit, outright and of what was unexplained, that a motion must bring
+DRIFT_SHARE = 0.5  # if moving with its surroundings brings this much of that gain, the scan bent and nothing moved
 WALL_LIKE_VOXELS = 6.0  # a flat thing that spreads further than this is part of the building
 
 
@@ -41,22 +46,33 @@ class _Side:
     """(own nodes, other's nodes) the share of each one's samples that lie on each of the other's."""
     fixed: np.ndarray
 
-    def covered(self, node: int) -> bool:
-        return bool(self.on[node].mean() >= COVERED)
+    @cached_property
+    def absent(self) -> set[int]:
+        """The nodes whose surface the other scan lacks."""
+        return {node for node, on in enumerate(self.on) if on.mean() < COVERED}
 
-    def vacated(self, node: int, ignored: set[int]) -> bool:
-        """Whether the other scan looked at the places where it lacks this object's surface."""
+    def vacated(self, node: int, changed: Set[int] = frozenset()) -> bool:
+        """Whether the other scan looked at the places where it lacks this object's surface.
+
+        Whoever scans the floor under a chair and the wall behind it would have scanned the chair. Objects known to
+        have `changed` bear no such witness, nor do smaller ones, which it may have carried off.
+        """
+        size = len(self.own.objects[node])
+        smaller = {other for other in self.absent if len(self.own.objects[other]) < size}
         lacking = self.own.objects[node][:SAMPLES][~self.on[node]]
         points = lacking if len(lacking) else self.own.objects[node]
-        return self.own.surroundings_seen(points, self.other, ignored | {node}) >= SEEN
+        return self.other.scanned_share(self.own.surroundings(points, {node, *changed, *smaller}, NEAR_PATCHES)) >= SEEN
+
+    def drift(self, node: int) -> np.ndarray:
+        """The small motion that best lays an object's surroundings on the other scan, which may be bent there."""
+        around = np.unique(self.own.surroundings(self.own.objects[node], {node}, WIDER_PATCHES), axis=0)
+        return self.other.settled(around)
 
     def gone(self, missing: set[int], moved: set[int]) -> set[int]:
         """Those of the missing objects whose place was scanned. The largest are judged first: they carry the rest."""
         gone: set[int] = set()
-        smaller = set(missing)
         for node in sorted(missing, key=lambda node: len(self.own.objects[node]), reverse=True):
-            smaller.remove(node)
-            if self.is_movable(node) and self.vacated(node, moved | gone | smaller):
+            if self.is_movable(node) and self.vacated(node, moved | gone):
                 gone.add(node)
         return gone
 
@@ -85,14 +101,14 @@ def compare_surfaces(before: Scene, after: Scene, alignment: Alignment, settings
     return Findings(
         sorted(set(unchanged)),
         moved,
-        removed=[row for row in gone - {row for row, _ in moved} if not old.covered(row)],
-        added=[column for column in come - {column for _, column in moved} if not new.covered(column)],
+        removed=list((gone & old.absent) - {row for row, _ in moved}),
+        added=list((come & new.absent) - {column for _, column in moved}),
     )
 
 
 def _sides(before: Scene, after: Scene, voxel_m: float) -> tuple[_Side, _Side]:
     first, second = Visit(before, voxel_m), Visit(after, voxel_m)
-    gaps_m = second.off_surface(first.points[: SAMPLES * 10])[0]
+    gaps_m = second.off_surface(first.points[:NOISE_SAMPLES])[0]
     typical_m = np.median(gaps_m[np.isfinite(gaps_m)]) if np.isfinite(gaps_m).any() else np.inf
     tolerance_m = np.clip(NOISE_MEDIANS * typical_m, *np.multiply(TOLERANCE_VOXELS, voxel_m))
 
@@ -140,13 +156,16 @@ class _Judge:
         old, new = self._old, self._new
         if not (old.is_movable(row) and new.is_movable(column)):
             return None
-        if not (old.vacated(row, set()) and new.vacated(column, set())):
+        if not (old.vacated(row) and new.vacated(column)):
             return None
         sightings = self._sightings(row, column)
-        still, best = sightings.fit(np.eye(4)), sightings.best_fit(self._axes)
-        explains = best.quality - still.quality > max(LEAST_GAIN, GAIN_SHARE * (1 - still.quality))
-        far = rmse_m(best.motion, np.eye(4), old.own.objects[row]) > LEAST_MOVE_VOXELS * self._voxel_m
-        return best.motion if explains and far else None
+        still, best = sightings.fit(np.eye(4)).quality, sightings.best_fit(self._axes)
+        gain = best.quality - still
+        if gain < max(LEAST_GAIN, GAIN_SHARE * (1 - still)):
+            return None
+        if rmse_m(best.motion, np.eye(4), old.own.objects[row]) < LEAST_MOVE_VOXELS * self._voxel_m:
+            return None
+        return None if sightings.fit(old.drift(row)).quality - still > DRIFT_SHARE * gain else best.motion
 
     def relocations(
         self, missing: set[int], fresh: set[int], gone: set[int], come: set[int], alike: np.ndarray, agreed: np.ndarray
@@ -172,7 +191,7 @@ class _Judge:
                 if fit.quality >= ALIKE_FIT if alike[row, column] else min(fit.shares) >= UNALIKE_FIT:
                     fits[row, column] = fit
         rows, columns = np.array(list(fits), int).reshape(-1, 2).T
-        merit = np.array([fit.quality + alike[pair] for pair, fit in fits.items()])
+        merit = np.array([fit.quality + alike[a, b] + (a in gone) + (b in come) for (a, b), fit in fits.items()])
         return {pair: fits[pair].motion for pair in best_pairs(rows, columns, merit)}
 
     def _sightings(self, row: int, column: int) -> Sightings:

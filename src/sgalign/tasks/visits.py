@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 from scipy.spatial import cKDTree
+from scipy.spatial.transform import Rotation
 
+from sgalign.geometry.rigid import make_pose, moved
 from sgalign.scene import Scene
 from sgalign.tasks.surfaces import local_planes, one_per_cell
 
@@ -12,8 +14,9 @@ THIN_VOXELS = 0.3  # evens out the density without losing small objects
 SAMPLES = 300  # per object
 PLANE_POINTS = 8
 SPACING_RANK = 4  # the distance to the fourth neighbour tells how wide the gaps in a surface are
+SETTLING_STEPS = 5
 CONTEXT_VOXELS = 1.5
-CONTEXT_SAMPLES, CONTEXT_POINTS = 60, 16
+CONTEXT_SAMPLES = 60
 CONTEXT_REACH_VOXELS = 20.0  # a ceiling lamp's surroundings are within this; further off, nothing is known
 
 
@@ -35,22 +38,40 @@ class Visit:
 
     def off_surface(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each point's distance from this scan's surface (infinite where that is out of reach), and the node there."""
-        distances_m, rows = self.tree.query(points, min(PLANE_POINTS, len(self.points)))
-        distances_m, rows = distances_m.reshape(len(points), -1), rows.reshape(len(points), -1)
-        means, normals, _ = local_planes(self.points[rows])
-        gaps_m = np.minimum(np.abs(np.einsum("ij,ij->i", points - means, normals)), distances_m[:, 0])
-        return np.where(distances_m[:, 0] < self.reach_m, gaps_m, np.inf), self.nodes[rows[:, 0]]
+        distances_m, rows, offsets_m, _ = self._nearest_planes(points)
+        gaps_m = np.minimum(np.abs(offsets_m), distances_m)
+        return np.where(distances_m < self.reach_m, gaps_m, np.inf), self.nodes[rows]
 
-    def surroundings_seen(self, points: np.ndarray, other: Visit, ignored: set[int]) -> float:
-        """How much of what lies around some of this scan's points is in the other scan too, `ignored` nodes aside.
-
-        Whoever scans the floor under a chair and the wall behind it would have scanned the chair.
-        """
+    def surroundings(self, points: np.ndarray, ignored: set[int], count: int) -> np.ndarray:
+        """For each of a few of `points`, the `count` nearest patches of this scan that are not of `ignored` nodes."""
         points, reach_m = points[:CONTEXT_SAMPLES], CONTEXT_REACH_VOXELS * self._voxel_m
         context = self.points[self._context]
         near = ((context > points.min(axis=0) - reach_m) & (context < points.max(axis=0) + reach_m)).all(axis=1)
         context = context[near & ~np.isin(self.nodes[self._context], list(ignored))]
-        if len(context) < CONTEXT_POINTS:
-            return 0.0
-        around = context[cKDTree(context).query(points, CONTEXT_POINTS)[1].ravel()]
-        return float(np.isfinite(other.tree.query(around, distance_upper_bound=other.reach_m)[0]).mean())
+        if len(context) < count:
+            return np.empty((0, 3))
+        return context[cKDTree(context).query(points, count)[1].ravel()]
+
+    def scanned_share(self, points: np.ndarray) -> float:
+        distances_m = self.tree.query(points, distance_upper_bound=self.reach_m)[0]
+        return np.count_nonzero(np.isfinite(distances_m)) / max(len(points), 1)
+
+    def settled(self, points: np.ndarray) -> np.ndarray:
+        """The small motion that lays points on this scan's surface, by damped point-to-plane steps."""
+        T = np.eye(4)
+        for _ in range(SETTLING_STEPS if len(points) else 0):
+            placed = moved(T, points)
+            distances_m, _, offsets_m, normals = self._nearest_planes(placed)
+            weights = (distances_m < self.reach_m) / (1 + (2 * offsets_m / self._voxel_m) ** 2)
+            centre = placed.mean(axis=0)
+            jacobian = np.hstack([np.cross(placed - centre, normals), normals])
+            twist = -np.linalg.solve((jacobian.T * weights) @ jacobian + np.eye(6), (jacobian.T * weights) @ offsets_m)
+            R = Rotation.from_rotvec(twist[:3]).as_matrix()
+            T = make_pose(R, centre - R @ centre + twist[3:]) @ T
+        return T
+
+    def _nearest_planes(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """The distance to the nearest point and its row; the signed offset from the plane there, and its normal."""
+        distances_m, rows = self.tree.query(points, range(1, min(PLANE_POINTS, len(self.points)) + 1))
+        means, normals, _ = local_planes(self.points[rows])
+        return distances_m[:, 0], rows[:, 0], np.einsum("ij,ij->i", points - means, normals), normals
