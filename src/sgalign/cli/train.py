@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import ExitStack
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,13 +11,12 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from sgalign.cli.common import note, printable
+from sgalign.cli.options import progress_bar
 from sgalign.errors import InputError
 from sgalign.learned import require_torch, weights_file
 from sgalign.learned.config import ENCODERS, MODELS, PRESETS, Architecture, Recipe
 
 if TYPE_CHECKING:
-    from rich.progress import Progress
-
     from sgalign.benchmark.stored import Benchmark
     from sgalign.learned.dataset import Split, TrainingPair
     from sgalign.learned.resume import Epoch
@@ -69,9 +69,6 @@ def command(
     """
     architecture, recipe = Architecture.named(**design), Recipe(epochs, batch_pairs, learning_rate, seed)
     require_torch()
-    from rich.console import Console
-    from rich.progress import Progress
-
     from sgalign.benchmark.dataset import open_benchmark
     from sgalign.learned.training import train
 
@@ -82,10 +79,9 @@ def command(
     if benchmark.description.source in ("3rscan", "official") and benchmark.description.split != "train":
         note(f"{bench} is the split {benchmark.description.split!r}, not 'train': test the model on other rooms")
 
-    console = Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
-        pairs = progress.track(training_pairs(benchmark, condition), counts[condition], description="sampling objects")
-        history = train(pairs, out, architecture, recipe, device, _Display(progress, recipe.epochs))
+    with ExitStack() as bars:
+        pairs = _with_progress(training_pairs(benchmark, condition), counts[condition])
+        history = train(pairs, out, architecture, recipe, device, _Display(bars, recipe.epochs))
     best = max(reversed(history), key=lambda epoch: epoch.validation_mrr)
     click.echo(f"kept epoch {best.number} (validation MRR {best.validation_mrr:.3f}) in {printable(weights_file(out))}")
 
@@ -101,27 +97,27 @@ def training_pairs(benchmark: Benchmark, condition: str) -> Iterator[TrainingPai
             yield TrainingPair(scene(pair.src), scene(pair.ref), anchors, pair.room)
 
 
-class _Display:
-    """A line for each epoch, and on a terminal a bar as well."""
+def _with_progress(pairs: Iterator[TrainingPair], total: int) -> Iterator[TrainingPair]:
+    with progress_bar("pairs read") as progress:
+        for done, pair in enumerate(pairs, start=1):
+            yield pair
+            progress(done, total)
 
-    def __init__(self, progress: Progress, epochs: int) -> None:
-        self._progress, self._epochs = progress, epochs
-        self._task = progress.add_task("training", visible=False, start=False)
+
+class _Display:
+    """A line for each epoch, and a bar over all steps."""
+
+    def __init__(self, bars: ExitStack, epochs: int) -> None:
+        self._bars, self._epochs = bars, epochs
 
     def on_start(self, split: Split, epochs_done: int) -> None:
-        self._say(str(split))
+        note(str(split))
         if epochs_done:
-            self._say(f"resuming after epoch {epochs_done}")
-        pairs = len(split.training)
-        self._progress.reset(self._task, total=self._epochs * pairs, completed=epochs_done * pairs, visible=True)
+            note(f"resuming after epoch {epochs_done}")
+        self._progress = self._bars.enter_context(progress_bar("steps"))
 
-    def on_step(self, pairs: int) -> None:
-        self._progress.advance(self._task, pairs)
+    def on_step(self, done: int, total: int) -> None:
+        self._progress(done, total)
 
     def on_epoch(self, epoch: Epoch) -> None:
-        self._say(
-            f"epoch {epoch.number}/{self._epochs}: loss {epoch.loss:.3f}, validation MRR {epoch.validation_mrr:.3f}"
-        )
-
-    def _say(self, text: str) -> None:
-        self._progress.console.out(text, highlight=False)
+        note(f"epoch {epoch.number}/{self._epochs}: loss {epoch.loss:.3f}, validation MRR {epoch.validation_mrr:.3f}")

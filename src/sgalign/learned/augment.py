@@ -7,10 +7,10 @@ from torch import Tensor
 
 from sgalign.learned.batches import Batch, take
 
-CUT_SHARE = 0.3  # of objects; a second scan sees another part of most things
-LEAST_KEPT = 0.4  # of the points of an object that is cut
+CUT_SHARE = 0.8  # of objects; a second scan sees another part of most things
+LEAST_KEPT = 0.25  # of the length of an object that is cut
 NOISE_M = 0.01  # at most; drawn per graph
-STRETCH = 0.3  # the spread of a pair's random linear map, which makes a new room out of a known one
+LOG_SCALE_SPREAD = 0.3  # both scenes of a pair grow or shrink alike, so that no size can be learned by heart
 WRONG_LABEL_SHARE = 0.3  # at most; drawn per graph
 
 
@@ -18,7 +18,7 @@ def augmented(batch: Batch) -> Batch:
     """The batch's graphs alternate between a pair's source and its reference."""
     points_m = _cut(batch.points_m)
     pair_count = len(batch.rows) // 2
-    scales = torch.exp(STRETCH * torch.randn(pair_count, 1, 1, device=points_m.device))
+    scales = torch.exp(LOG_SCALE_SPREAD * torch.randn(pair_count, 1, 1, device=points_m.device))
     points_m = points_m * take(scales, batch.graph_of_node // 2)
     points_m = points_m + NOISE_M * _per_graph(batch)[:, None, None] * torch.randn_like(points_m)
     return replace(batch, points_m=points_m, label_codes=_mislabelled(batch))

@@ -15,13 +15,12 @@ from sgalign.learned.batches import Batch, GraphStore, to_device
 from sgalign.learned.config import Architecture
 from sgalign.learned.graphs import Graph, Mentions, graph_of
 from sgalign.learned.losses import Anchors
-from sgalign.learned.words import Vocabularies, Vocabulary
+from sgalign.learned.words import SPARE_COLUMNS, Vocabularies, Vocabulary
 from sgalign.scene import Scene
 
 VALIDATION_SHARE = 0.1
 MIN_ROOMS_TO_SPARE = 5  # with fewer, a room held apart is too much of the training data
 MAX_WORDS = 1024  # 3DSSG has 41 predicates and 164 attributes; free text must not widen the tables without end
-SPARE_COLUMNS = 64
 LEAST_ANCHORS = 2  # of a pair, when only a share of them is used
 
 
@@ -126,5 +125,5 @@ def _anchor_places(pair: TrainingPair) -> list[tuple[int, int]]:
 def _fingerprint(scene: Scene) -> bytes:
     digest = hashlib.sha256(repr((scene.ids, scene.labels, scene.relations, scene.attributes)).encode())
     for array in (scene.centres, scene.points, scene.point_nodes):
-        digest.update(np.ascontiguousarray(array))
+        digest.update(array.tobytes())
     return digest.digest()

@@ -12,6 +12,9 @@ from sgalign.learned.config import Architecture
 from sgalign.learned.words import UNRELATED, fold
 from sgalign.scene import Scene
 
+STRAY_M = 20.0  # nothing this near the middle of a cloud is a stray,
+STRAY_REACH = 10.0  # nor within this many times the median distance from it
+
 Mentions = tuple[tuple[int, str, int], ...]
 """Triples of a node's position, a word and how often it applies."""
 
@@ -37,7 +40,7 @@ class Graph:
 def graph_of(scene: Scene, architecture: Architecture, with_points: bool = True) -> Graph:
     """Sample a scene that has nodes. Without points, each object is the single point at its centre."""
     with_points = with_points and scene.has_points
-    origin = (scene.points if with_points else scene.centres).mean(axis=0)
+    origin = _without_strays(scene.points if with_points else scene.centres).mean(axis=0)
     clouds = [cloud - origin for cloud in (_clouds(scene) if with_points else scene.centres[:, None])]
     edges = [(scene.index[s], scene.index[o], fold(predicate)) for s, o, predicate in scene.relations]
     edges = [edge for edge in dict.fromkeys(edges) if edge[2] != UNRELATED]
@@ -55,7 +58,15 @@ def graph_of(scene: Scene, architecture: Architecture, with_points: bool = True)
 def _clouds(scene: Scene) -> list[np.ndarray]:
     order = np.argsort(scene.point_nodes, kind="stable")
     starts = np.searchsorted(scene.point_nodes[order], np.arange(len(scene.ids)))
-    return np.split(scene.points[order], starts)[1:]
+    return [_without_strays(cloud) for cloud in np.split(scene.points[order], starts)[1:]]
+
+
+def _without_strays(points: np.ndarray) -> np.ndarray:
+    """Farthest point sampling would pick a stray first of all."""
+    if np.ptp(points - points[0]) < STRAY_M:
+        return points
+    reach_m = np.linalg.norm(points - np.median(points, axis=0), axis=1)
+    return points[reach_m <= max(STRAY_M, STRAY_REACH * np.median(reach_m))]
 
 
 def _root_offsets(clouds: list[np.ndarray], edges: list[tuple[int, int, str]]) -> np.ndarray:

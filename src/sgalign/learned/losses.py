@@ -9,11 +9,13 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from sgalign.learned.batches import Batch
+from sgalign.learned.config import Architecture
 from sgalign.learned.network import Embeddings
 
 CONTRASTIVE_TEMPERATURE = 0.1
 ALIGNMENT_TEMPERATURE = 1.0
 ALIGNMENT_WEIGHT = 0.01
+INVARIANT_EVA_SHARPNESS = 10.0  # as sharp as SGAligner's loss, which carries over to new rooms better
 _EXCLUDED = -1e4  # a logit that takes no share of a softmax; -inf would make NaN of the gradients
 
 
@@ -31,6 +33,12 @@ class Anchors:
         """Of (b, ..., a) values, over the anchors in use."""
         used = self.used.view(len(values), *[1] * (values.ndim - 2), -1).expand_as(values)
         return (values * used).sum() / used.sum()
+
+
+def loss_of(architecture: Architecture) -> nn.Module:
+    if architecture.model == "sgaligner":
+        return SGAlignerLoss(len(architecture.modalities))
+    return EVALoss(INVARIANT_EVA_SHARPNESS) if architecture.invariant else EVALoss()
 
 
 def _pick(values: Tensor, places: Tensor) -> Tensor:
@@ -92,14 +100,19 @@ def _weighted(terms: list[Tensor], log_variances: Tensor) -> Tensor:
 class EVALoss(nn.Module):
     """The neighbourhood component loss over each pair's anchors, on every modality and on the joint embedding."""
 
+    def __init__(self, sharpness: float = 1.0) -> None:
+        """`sharpness` scales the rivals' cosines. At 1, as published, a near miss counts little more than a far one."""
+        super().__init__()
+        self._sharpness = sharpness
+
     def forward(self, embeddings: Embeddings, batch: Batch, anchors: Anchors) -> Tensor:
         parts = [*embeddings.by_modality.values(), embeddings.joint]
-        return torch.stack([_neighbourhood_loss(batch.padded(F.normalize(part)), anchors) for part in parts]).sum()
+        return torch.stack([self._term(batch.padded(F.normalize(part)), anchors) for part in parts]).sum()
 
-
-def _neighbourhood_loss(nodes: Tensor, anchors: Anchors) -> Tensor:
-    cosines = _pick(nodes[0::2], anchors.src) @ _pick(nodes[1::2], anchors.ref).mT
-    off_diagonal = ~torch.eye(cosines.shape[1], dtype=torch.bool, device=nodes.device)
-    rivals = cosines.exp() * (anchors.used[:, None] & anchors.used[:, :, None] & off_diagonal)
-    attraction = F.relu(cosines.diagonal(dim1=1, dim2=2))
-    return anchors.mean(rivals.sum(dim=1).log1p() + rivals.sum(dim=2).log1p() - attraction.log1p())
+    def _term(self, nodes: Tensor, anchors: Anchors) -> Tensor:
+        cosines = _pick(nodes[0::2], anchors.src) @ _pick(nodes[1::2], anchors.ref).mT
+        off_diagonal = ~torch.eye(cosines.shape[1], dtype=torch.bool, device=nodes.device)
+        rivals = (self._sharpness * cosines).exp() * (anchors.used[:, None] & anchors.used[:, :, None] & off_diagonal)
+        repulsion = (rivals.sum(dim=1).log1p() + rivals.sum(dim=2).log1p()) / self._sharpness
+        attraction = F.relu(cosines.diagonal(dim1=1, dim2=2)).log1p()
+        return anchors.mean(repulsion - attraction)

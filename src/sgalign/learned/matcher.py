@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +16,7 @@ from sgalign.learned.graphs import Graph, graph_of
 from sgalign.learned.losses import CONTRASTIVE_TEMPERATURE
 from sgalign.learned.network import Network
 from sgalign.learned.official import official_network, read_torch_file
+from sgalign.matching.controls import mutual_best
 from sgalign.result import Alignment, Match
 from sgalign.scene import Scene
 
@@ -48,9 +49,8 @@ class Matcher:
             scores = np.zeros((len(src.ids), len(ref.ids)))
             return Alignment(src.ids, ref.ids, scores, reason="a learned method needs objects in both scenes")
         embeddings = self.embed(src, ref)
-        scores = (embeddings[0] @ embeddings[1].T).astype(float)
-        matches = tuple(Match(src.ids[i], ref.ids[j], share) for i, j, share in _mutual_best(scores))
-        return Alignment(src.ids, ref.ids, scores, matches, embeddings=embeddings)
+        scores = embeddings[0].astype(float) @ embeddings[1].T
+        return Alignment(src.ids, ref.ids, scores, _matches(src, ref, scores), embeddings=embeddings)
 
     def affinity(self, src: Scene, ref: Scene) -> np.ndarray:
         """From 0 to 1, and relative to each node's best, since the range of cosines differs from model to model."""
@@ -88,9 +88,11 @@ class Matcher:
         return joint
 
 
-def _mutual_best(scores: np.ndarray) -> list[tuple[int, int, float]]:
-    """Rows and columns that are each other's first choice, with the smaller of the two softmax shares."""
+def _matches(src: Scene, ref: Scene, scores: np.ndarray) -> tuple[Match, ...]:
+    """Nodes that are each other's first choice. The confidence is the smaller of their two softmax shares."""
     weights = np.exp(scores / CONTRASTIVE_TEMPERATURE)
     shares = weights / np.maximum(weights.sum(axis=1, keepdims=True), weights.sum(axis=0, keepdims=True))
-    best_rows = scores.argmax(axis=0)
-    return [(i, j, float(shares[i, j])) for i, j in enumerate(scores.argmax(axis=1).tolist()) if best_rows[j] == i]
+    return tuple(
+        replace(match, confidence=float(shares[src.index[match.src_id], ref.index[match.ref_id]]))
+        for match in mutual_best(src, ref, scores)
+    )

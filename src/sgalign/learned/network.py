@@ -19,6 +19,8 @@ from sgalign.learned.words import Vocabularies
 EMBEDDING_WIDTH = 100
 OBJECT_WIDTH = 256
 EVA_OBJECT_WIDTH = 200
+# In log share. L carries over to new rooms best, which a few rooms cannot teach and many rooms can overrule.
+LABEL_HEAD_START = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,9 +32,9 @@ class Embeddings:
 
 
 class _Fusion(nn.Module):
-    def __init__(self, count: int) -> None:
+    def __init__(self, modalities: str) -> None:
         super().__init__()
-        self.weight = nn.Parameter(torch.ones(count, 1))
+        self.weight = nn.Parameter(torch.tensor([[1.0 + LABEL_HEAD_START * (letter == "L")] for letter in modalities]))
 
     def forward(self, parts: list[Tensor]) -> Tensor:
         shares = self.weight.softmax(dim=0)
@@ -60,7 +62,7 @@ class Network(nn.Module):
             self.meta_embedding_attr = nn.Linear(len(vocabularies.attributes), EMBEDDING_WIDTH)
         if "L" in architecture.modalities:
             self.label_encoder = LabelContext()
-        self.fusion = _Fusion(len(architecture.modalities))
+        self.fusion = _Fusion(architecture.modalities)
 
     def forward(self, batch: Batch) -> Embeddings:
         layout = layout_of(batch) if self.architecture.invariant else None
@@ -81,9 +83,10 @@ class Network(nn.Module):
 
     def _objects(self, points: Tensor) -> Tensor:
         """Nearly all of the arithmetic, so a GPU that can trains it in bfloat16."""
-        halved = self.training and points.is_cuda and torch.cuda.is_bf16_supported(including_emulation=False)
-        with torch.autocast(points.device.type, torch.bfloat16, enabled=halved):
-            return self.object_encoder(points).float()
+        if self.training and points.is_cuda and torch.cuda.is_bf16_supported(including_emulation=False):
+            with torch.autocast("cuda", torch.bfloat16):
+                return self.object_encoder(points).float()
+        return self.object_encoder(points)
 
     def _structure(self, batch: Batch, layout: Layout | None) -> Tensor:
         if self.architecture.model == "sgaligner":

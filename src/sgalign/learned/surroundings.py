@@ -9,6 +9,7 @@ from sgalign.learned.layout import EDGE_FEATURES, Layout
 from sgalign.learned.words import LABEL_CODE_WIDTH
 
 HIDDEN_WIDTH = 64
+FREQUENCY = 8.0  # of the waves that code an edge: at 1 all edges look alike, at 20 two views of one edge differ
 REACH_M = 0.5  # a neighbour this far away counts 1/e as much as one that touches
 
 
@@ -25,18 +26,23 @@ def adjacency(batch: Batch, layout: Layout) -> Tensor:
 
 
 class _Edges(nn.Module):
-    """A vector and an attention weight for each edge, from how its two objects lie to each other."""
+    """A code and an attention weight for each edge, from how its two objects lie to each other.
+
+    The codes are Fourier features, nearly orthogonal for unlike edges. So two sums of them have a product that
+    counts the edges they share, and the neighbours that only one scan saw do little harm.
+    """
 
     def __init__(self, width: int) -> None:
         super().__init__()
         self.hidden = nn.Sequential(nn.Linear(EDGE_FEATURES + 3, HIDDEN_WIDTH), nn.ReLU())
-        self.message = nn.Linear(HIDDEN_WIDTH, width)
+        self.phase = nn.Linear(HIDDEN_WIDTH, width)
         self.attention = nn.Linear(HIDDEN_WIDTH, 1)
 
     def forward(self, layout: Layout) -> tuple[Tensor, Tensor]:
         own_sizes = layout.sizes[:, None].expand(-1, layout.edges.shape[1], -1)
         hidden = self.hidden(torch.cat([layout.edges, own_sizes], dim=-1))
-        return self.message(hidden), self.attention(hidden).sigmoid() * closeness(layout)[..., None]
+        codes = torch.cos(FREQUENCY * self.phase(hidden))
+        return codes, self.attention(hidden).sigmoid() * closeness(layout)[..., None]
 
 
 class EdgeAttention(nn.Module):
@@ -49,8 +55,8 @@ class EdgeAttention(nn.Module):
         self.edges = _Edges(self.width)
 
     def forward(self, layout: Layout) -> Tensor:
-        messages, weights = self.edges(layout)
-        return (weights.mT @ torch.sin(messages)).squeeze(1)
+        codes, weights = self.edges(layout)
+        return (weights.mT @ codes).squeeze(1)
 
 
 class LabelContext(nn.Module):

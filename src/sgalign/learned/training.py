@@ -16,14 +16,12 @@ from sgalign.learned.augment import augmented
 from sgalign.learned.checkpoint import Tensors, save_network
 from sgalign.learned.config import Architecture, Recipe
 from sgalign.learned.dataset import PairSet, Split, TrainingPair
-from sgalign.learned.losses import EVALoss, SGAlignerLoss
+from sgalign.learned.losses import loss_of
 from sgalign.learned.network import Network
 from sgalign.learned.resume import Epoch, RunFiles
 
 PUBLISHED_WEIGHT_DECAY = 1e-6
 PUBLISHED_ANCHOR_SHARE = 0.3
-MIXING_RATE_FACTOR = 20  # the few numbers that mix embeddings must be able to travel within some hundred steps
-_MIXING_PARAMETERS = ("fusion.weight", "balance")
 
 
 class Observer(Protocol):
@@ -31,7 +29,8 @@ class Observer(Protocol):
 
     def on_start(self, split: Split, epochs_done: int) -> None: ...
 
-    def on_step(self, pairs: int) -> None: ...
+    def on_step(self, done: int, total: int) -> None:
+        """Steps are counted over all epochs."""
 
     def on_epoch(self, epoch: Epoch) -> None: ...
 
@@ -86,26 +85,19 @@ class Trainer:
         self._data, self._recipe, self._invariant = data, recipe, architecture.invariant
         _seed(recipe.seed, epoch=0)
         self.network = Network(architecture, data.vocabularies)
-        self._loss = EVALoss() if architecture.model == "eva" else SGAlignerLoss(len(architecture.modalities))
+        self._loss = loss_of(architecture)
         self._learner = torch.nn.ModuleDict({"network": self.network, "loss": self._loss}).to(device)
-        self._optimiser = self._adam()
-
-    def _adam(self) -> torch.optim.Adam:
-        rate = self._recipe.learning_rate
-        if not self._invariant:
-            return torch.optim.Adam(self._learner.parameters(), rate, weight_decay=PUBLISHED_WEIGHT_DECAY, fused=True)
-        # No weight decay: under Adam it would erase the spare columns, which training never uses and new words need.
-        named = dict(self._learner.named_parameters())
-        mixing = [named.pop(name) for name in list(named) if name.endswith(_MIXING_PARAMETERS)]
-        groups = [{"params": list(named.values())}, {"params": mixing, "lr": MIXING_RATE_FACTOR * rate}]
-        return torch.optim.Adam(groups, rate, fused=True)
+        # Under Adam, any decay would erase the spare columns, which training never uses and unknown words need.
+        decay = 0 if architecture.invariant else PUBLISHED_WEIGHT_DECAY
+        parameters = self._learner.parameters()
+        self._optimiser = torch.optim.Adam(parameters, recipe.learning_rate, weight_decay=decay, fused=True)
 
     def fit_epoch(self, number: int, pairs: np.ndarray, observer: Observer | None = None) -> float:
         """One pass in an order drawn from the seed and the epoch's number alone. Gives the mean loss."""
         rng = _seed(self._recipe.seed, number)
         self._learner.train()
-        losses = []
-        for chosen in self._in_batches(rng.permutation(pairs)):
+        batches, losses = self._in_batches(rng.permutation(pairs)), []
+        for step, chosen in enumerate(batches, start=(number - 1) * len(batches) + 1):
             batch = self._data.batch(chosen, rng)
             if self._invariant:
                 batch = augmented(batch)
@@ -116,7 +108,7 @@ class Trainer:
             self._optimiser.step()
             losses.append(loss.detach())
             if observer:
-                observer.on_step(len(chosen))
+                observer.on_step(step, self._recipe.epochs * len(batches))
         return torch.stack(losses).mean().item()
 
     @torch.no_grad()

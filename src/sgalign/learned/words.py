@@ -9,9 +9,12 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
+from sgalign.errors import InputError
+
 UNRELATED = "none"
 """3DSSG's predicate for two objects without a relation."""
 
+SPARE_COLUMNS = 64  # two unknown words then seldom share one
 LABEL_CODE_WIDTH = 256  # two different codes then have a cosine of 0 +- 0.06
 
 
@@ -38,6 +41,10 @@ class Vocabulary:
     words: tuple[str, ...]
     spare: int = 0
     """Further columns, which unknown words share by their hash. With none, unknown words are left out."""
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.spare <= SPARE_COLUMNS:
+            raise InputError(f"a vocabulary has at most {SPARE_COLUMNS} spare columns, not {self.spare}")
 
     def __len__(self) -> int:
         return len(self.words) + self.spare
