@@ -19,9 +19,15 @@ Result = TypeVar("Result")
 
 QUEUED_PER_WORKER = 4  # enough that nobody idles behind one slow item, few enough that memory stays flat
 CONNECT_TIMEOUT_S = 10
-FIRST_WORKER_TIMEOUT_S = 600  # a batch system may take minutes to grant one
+FIRST_WORKER_TIMEOUT_S = 60  # for workers that were started along with the command
 PARENT_CHECK_S = 0.5
-_THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
+_THREAD_VARIABLES = (
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+    "NUMBA_NUM_THREADS",
+)
 
 
 class WorkerLostError(SgalignError):

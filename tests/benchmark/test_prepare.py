@@ -15,6 +15,7 @@ from sgalign.benchmark.prepare import prepare
 from sgalign.benchmark.recipe import Recipe
 from sgalign.benchmark.sequences import read_track
 from sgalign.geometry.rigid import angle_deg, moved
+from sgalign.io.rscan import read_rooms
 from sgalign.parallel import Executor
 from sgalign.synthetic import make_room
 
@@ -121,6 +122,24 @@ def test_damaged_scans_are_skipped_by_name_and_a_rescan_needs_no_reference(cli, 
     assert "skipped first:" in done.err
     assert "skipped other:" in done.err and "sequence.zip" in done.err
     assert {pair.scan for pair in open_benchmark(tmp_path / "bench").pairs()} == {"again"}
+
+
+def test_a_rescan_that_was_already_aligned_is_cut_as_the_raw_one_is(download, everything, tmp_path):
+    root = shutil.copytree(download, tmp_path / "root")
+    raw = root / "again/labels.instances.annotated.v2.ply"
+    T_reference_from_rescan = read_rooms(root)[0].rescans[0].T_reference_from_rescan
+    save(load(raw).transformed(T_reference_from_rescan), root / "again/labels.instances.align.annotated.v2.ply")
+    raw.unlink()
+    prepare(root, tmp_path / "bench", Recipe(conditions=("subscans", "rescan")))
+    for condition in ("subscans", "rescan"):
+        ours, expected = (open_benchmark(folder).pairs(condition) for folder in (tmp_path / "bench", everything))
+        assert [pair.truth.overlap for pair in ours] == pytest.approx([pair.truth.overlap for pair in expected])
+
+
+def test_a_semseg_of_another_annotation_skips_the_scan(download, tmp_path):
+    root = shutil.copytree(download, tmp_path / "root")
+    (root / "other/semseg.v2.json").write_text('{"segGroups": [{"objectId": 1, "label": "floor"}]}')
+    assert "names only 1 of" in prepare(root, tmp_path / "bench").skipped["other"]
 
 
 def test_semseg_files_alone_serve_the_object_benchmark_only(cli, download, tmp_path):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial import KDTree
 
-from sgalign.benchmark.pairs import Change, Truth
+from sgalign.benchmark.pairs import Change, Matrix, Truth
 from sgalign.benchmark.sources import Scan
 from sgalign.benchmark.views import View
 from sgalign.geometry.rigid import inverse, moved
@@ -111,7 +111,7 @@ def _change(src: Shown, ref: Shown, revisit: Revisit) -> Change:
     def nodes(view: View, objects: tuple[int, ...]) -> tuple[int, ...]:
         return tuple(node for node in view.scene.ids if not view.identities[node].isdisjoint(objects))
 
-    motions = {}
+    motions: dict[int, Matrix | None] = {}
     for move in revisit.rescan.moved:
         T = move.T_rescan_from_reference
         motion = None if T is None else (src.T_view_from_scan @ T @ inverse(ref.T_view_from_scan)).tolist()

@@ -16,6 +16,7 @@ from scipy.spatial import KDTree
 from sgalign.benchmark import conditions, predictions, scoring
 from sgalign.benchmark.changes import score_changes
 from sgalign.benchmark.dataset import open_benchmark
+from sgalign.benchmark.metrics.poses import surface_tree
 from sgalign.benchmark.mosaics import score_mosaic
 from sgalign.benchmark.pairs import Case, Mosaic, Pair, Truth
 from sgalign.benchmark.predictions import Answer
@@ -198,4 +199,4 @@ def _opened(folder: Path, split: str, expected_hash: str) -> Benchmark:
 
 @lru_cache(maxsize=2)
 def _tree(benchmark: Benchmark, whole: str) -> KDTree:
-    return KDTree(benchmark.whole_scan(whole).points, balanced_tree=False)
+    return surface_tree(benchmark.whole_scan(whole).points)

@@ -9,8 +9,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.spatial import KDTree
 
+from sgalign.benchmark.metrics.poses import surface_tree
 from sgalign.benchmark.pairs import MIN_NODE_POINTS
 from sgalign.benchmark.views import View, regrouped
 from sgalign.errors import InputError
@@ -57,9 +57,10 @@ def predicted_view(predicted: Scene, annotated: Scene, T_room_from_scan: np.ndar
     if not predicted.has_points:
         raise InputError("the predicted scene has no points, so its segments cannot be identified")
     placings = [predicted, predicted.transformed(np.linalg.inv(T_room_from_scan))]
-    mesh = KDTree(annotated.points)
-    fits = [(scene, *mesh.query(scene.points)) for scene in placings]
-    scene, distances_m, vertices = min(fits, key=lambda fit: np.median(fit[1]))
+    mesh = surface_tree(annotated.points)
+    fits = {scene: mesh.query(scene.points) for scene in placings}
+    scene = min(fits, key=lambda placing: np.median(fits[placing][0]))
+    distances_m, vertices = fits[scene]
     if np.median(distances_m) > ON_MESH_M:
         raise InputError("the predicted cloud does not lie on the scan; give it in the scan's frame, in metres")
     owners = np.where(distances_m <= ON_MESH_M, annotated.point_nodes[vertices], -1)
@@ -145,7 +146,7 @@ def _merge(view: View, words: Vocabulary, rng: np.random.Generator) -> View:
         members, others = np.flatnonzero(nodes == row), np.flatnonzero((nodes >= 0) & (nodes != row))
         if len(others):
             contact = members[:: 1 + len(members) // CONTACT_POINTS]
-            distances_m, touched = KDTree(scene.points[others]).query(scene.points[contact])
+            distances_m, touched = surface_tree(scene.points[others]).query(scene.points[contact])
             nodes[members] = host = nodes[others[touched[distances_m.argmin()]]]
             identities[scene.ids[host]] |= identities[scene.ids[row]]
     return replace(view, scene=regrouped(scene, scene.points, nodes), identities=identities)

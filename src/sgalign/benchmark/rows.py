@@ -54,4 +54,7 @@ def detection_tallies(name: str, hits: int, false_alarms: int, misses: int) -> d
 
 def detection_metrics(name: str, title: str = "", needs: str | None = None) -> tuple[Metric, ...]:
     words = {"precision": "precision", "recall": "recall", "f1": "F1"}
-    return tuple(Metric(f"{name}.{key}", f"{title} {word}".strip(), needs=needs) for key, word in words.items())
+    return tuple(
+        Metric(f"{name}.{key}", f"{title} {word}" if title else word.capitalize(), needs=needs)
+        for key, word in words.items()
+    )

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import fields
 from importlib.metadata import version
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -97,7 +98,9 @@ def _work(
         total = sum(count for name, count in benchmark.description.counts.items() if _has_cases(name, job))
         cases = (case for case in benchmark.cases() if case.condition in job.conditions and case.name not in done)
         tasks = (Task(case, None if given is None else given.line(case.name)) for case in cases)
-        outcomes = (executor or Executor(1)).map(job, tasks, on_crash=job.after_crash)
+        # Our own methods take their first case here, where the user can be told of the one-time compilation.
+        first = map(job, islice(tasks, int(job.method in methods.BUILT_IN)))
+        outcomes = chain(first, (executor or Executor(1)).map(job, tasks, on_crash=job.after_crash))
         for count, outcome in enumerate(outcomes, start=len(done) + 1):
             journal.record(outcome)
             if progress is not None:
@@ -169,6 +172,7 @@ def _name_of(function: str | Callable[..., Any]) -> str:
 
 def _code_hash(role: str, function: Callable[..., Any]) -> dict[str, str]:
     """Of the file that defines a user's function, so that an edited method is not taken for the old one."""
+    function = inspect.unwrap(getattr(function, "func", function))  # through partial and decorators
     with suppress(TypeError, OSError, InputError):  # compiled code and notebook cells have no file
         return {role: file_hash(Path(inspect.getfile(function if inspect.isroutine(function) else type(function))))}
     return {}

@@ -20,6 +20,8 @@ from sgalign.synthetic import make_rescan, object_map
 
 ROOM_LIST = "3RScan.json"
 SEGMENTATION = "inseg.ply"  # as SceneGraphFusion names it
+ALIGNED_MARK = ".align."  # in the name of a mesh that was already moved into its reference's frame
+LEAST_NAMED_SHARE = 0.5  # below it, a mesh and its semseg are not of the same annotation
 _SPLIT_NAMES = {"train": "train", "val": "validation"}
 
 
@@ -161,7 +163,13 @@ def _read_cloud(scan: Scan, files: _Files, room: Room, recipe: Recipe) -> None:
         raise InputError("has no points, so no sub-scan can be cut from it")
     if not cloud.ids:
         raise InputError("has no instance ids, so there is no object to match")
-    scan.track, scan.cloud = read_track(files.scan), cloud
+    if rscan.semseg_file(files.scan) and len(cloud.labels) < LEAST_NAMED_SHARE * len(cloud.ids):
+        raise InputError(f"its semseg names only {len(cloud.labels)} of the mesh's {len(cloud.ids)} objects")
+    track, mesh = read_track(files.scan), rscan.mesh_file(files.scan)
+    if mesh is not None and ALIGNED_MARK in mesh.name:  # the camera poses are in the scan's own frame
+        cloud = cloud.transformed(np.linalg.inv(scan.T_room_from_scan))
+        track = None if scan.rescan is None else track  # with no transform at hand, the poses may not fit
+    scan.track, scan.cloud = track, cloud
     if PREDICTED in recipe.conditions and files.segmentations is not None:
         with room.skipping(f"{scan.name} ({PREDICTED})"):
             if len(files.segmentations) != 1:

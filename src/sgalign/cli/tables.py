@@ -13,21 +13,32 @@ from sgalign.cli.common import counted, note, print_table, printable
 if TYPE_CHECKING:
     from sgalign.benchmark.run import Run
 
-FALLBACK_SIZE = (120, 40)  # where the output is not a terminal
+FALLBACK_SIZE = (200, 40)  # where the output is not a terminal, no table is folded
+FAILURES_NAMED = 3
 
 
 def print_run(run: Run) -> None:
     from sgalign.benchmark.exports import caption, grid
     from sgalign.benchmark.tables import tables
 
+    width = shutil.get_terminal_size(FALLBACK_SIZE).columns
     click.echo(printable(caption(run.settings, run.rows)))
     for table in tables(run.rows):
         click.echo()
-        for number, (headings, *body) in enumerate(_folded(grid(table), shutil.get_terminal_size(FALLBACK_SIZE)[0])):
+        for number, (headings, *body) in enumerate(_folded(_stacked(grid(table)), width)):
             print_table(headings, body, title=None if number else table.title)
     failed = {row.name: row.reason for row in run.rows if row.status in ("crashed", "missing")}
-    for reason, count in Counter(failed.values()).most_common(3):
+    for reason, count in Counter(failed.values()).most_common(FAILURES_NAMED):
         note(f"{counted(count, 'case')} counted as failed: {reason}")
+
+
+def _stacked(grid: list[list[str]]) -> list[list[str]]:
+    """Each line's intervals on a line of their own, under the figures."""
+    stacked = grid[:1]
+    for title, *cells in grid[1:]:
+        figures, _, intervals = zip(*(cell.partition(" ") for cell in cells), strict=True)
+        stacked += [[title, *figures], ["", *intervals]] if any(intervals) else [[title, *figures]]
+    return stacked
 
 
 def _folded(grid: list[list[str]], width: int) -> list[list[list[str]]]:

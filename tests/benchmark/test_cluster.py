@@ -1,0 +1,70 @@
+import json
+import socket
+import subprocess
+import sys
+import time
+from contextlib import ExitStack
+
+import pytest
+
+from sgalign import InputError, parallel
+from sgalign.benchmark.runner import evaluate
+from sgalign.parallel import Executor
+
+pytest.importorskip("distributed")
+LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+
+
+def wait_until(condition):
+    for _ in range(1200):
+        if condition():
+            return
+        time.sleep(0.1)
+    pytest.fail("the cluster did not start")
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    """A real scheduler's address, and its two worker processes."""
+    from distributed import Client
+
+    described = tmp_path / "scheduler.json"
+    with ExitStack() as stack:
+
+        def start(program, *arguments):
+            command = [sys.executable, "-m", f"distributed.cli.dask_{program}", *LOOPBACK, *map(str, arguments)]
+            process = stack.enter_context(subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.DEVNULL))
+            stack.callback(process.kill)
+            return process
+
+        start("scheduler", "--port", 0, "--scheduler-file", described)
+        wait_until(lambda: described.exists() and described.read_text().endswith("}"))
+        address = json.loads(described.read_text())["address"]
+        workers = [start("worker", address, "--nthreads", 1, "--no-nanny", "--local-directory", ".") for _ in range(2)]
+        with Client(address) as client:
+            client.wait_for_workers(2, timeout=120)
+        yield address, workers
+
+
+def test_killing_a_worker_mid_run_changes_no_score(cluster, strict, tmp_path):
+    address, workers = cluster
+    local = evaluate(strict, tmp_path / "local", "geometric")
+
+    def kill_one(done, total):
+        if done == 2:
+            workers[0].kill()
+
+    with Executor(cluster=address) as executor:
+        assert executor.workers == 2
+        remote = evaluate(strict, tmp_path / "remote", "geometric", executor=executor, progress=kill_one)
+    assert workers[0].wait() != 0
+    assert remote.summary == local.summary
+    assert remote.summary["crashed"] == 0
+
+
+def test_an_address_where_no_scheduler_answers_is_named(monkeypatch):
+    monkeypatch.setattr(parallel, "CONNECT_TIMEOUT_S", 0.2)
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        with pytest.raises(InputError, match="no Dask scheduler"):
+            Executor(cluster=f"tcp://127.0.0.1:{unused.getsockname()[1]}")
