@@ -1,6 +1,9 @@
 """How every kernel is compiled."""
 
+import inspect
+import zlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from numba import njit
@@ -14,16 +17,31 @@ _OPTIONS: dict[str, Any] = {
     "nogil": True,
     "no_cfunc_wrapper": True,
 }
+_helper_checksums: dict[int, int] = {}
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, **options: Any) -> Function:
     """Compile on first use, and keep the result on disk where some folder is writable."""
+    # numba notices changes to a kernel's own file only, so the helpers it may call go into its cache name.
+    function.__qualname__ += f"_{_imported_checksum(function):08x}"
     try:
-        return cast(Function, njit(cache=True, **_OPTIONS)(function))
+        return cast(Function, njit(cache=True, **_OPTIONS, **options)(function))
     except RuntimeError:  # neither the install nor the user's cache folder can be written
-        return cast(Function, njit(**_OPTIONS)(function))
+        return cast(Function, njit(**_OPTIONS, **options)(function))
+
+
+def lean_kernel(function: Function) -> Function:
+    """A kernel that allocates nothing. Without reference counting it compiles and runs faster."""
+    return kernel(function, _nrt=False)
 
 
 def helper(function: Function) -> Function:
-    """A function that only kernels call. It compiles sooner for having no Python entry point."""
-    return cast(Function, njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function))
+    """A function that only kernels call, and that allocates nothing."""
+    compiled = njit(no_cpython_wrapper=True, forceinline=True, _nrt=False, **_OPTIONS)(function)
+    source = Path(inspect.getfile(function)).read_bytes()
+    _helper_checksums[id(compiled)] = zlib.crc32(source, _imported_checksum(function))
+    return cast(Function, compiled)
+
+
+def _imported_checksum(function: Callable[..., Any]) -> int:
+    return sum({_helper_checksums.get(id(value), 0) for value in function.__globals__.values()}) % 2**32

@@ -1,0 +1,51 @@
+"""Run the aligner's search on examples, and keep its measurements with the right answers."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from examples import Example
+
+from sgalign import Settings
+from sgalign.geometry.rigid import inverse, rmse_m
+from sgalign.matching.affinity import node_affinity
+from sgalign.matching.candidates import Candidate, Hints
+from sgalign.matching.suitability import pair_up
+
+RIGHT_CLOUD_M, RIGHT_OBJECTS_M = 0.2, 0.3  # the benchmark's limit, and a wider one since centres shift
+
+
+@dataclass(frozen=True, eq=False)
+class Record:
+    rooms: tuple[str, str]
+    kind: str
+    candidates: list[Candidate]
+    errors: np.ndarray
+    """Per candidate, in units of the limit: below 1 it is right."""
+    node_evidence: dict[str, np.ndarray] | None
+    node_truth: np.ndarray | None
+
+
+def measure(example: Example) -> Record | None:
+    settings = Settings()
+    pairing = pair_up(example.src, example.ref, node_affinity(example.src, example.ref, settings), settings)
+    if isinstance(pairing, str):
+        return None
+    swap = pairing.src_is_larger()
+    ordered = pairing.swapped() if swap else pairing
+    candidates = ordered.search(Hints(), settings.effort)
+    poses = [inverse(T) if swap else T for T in (ordered.scene_pose(candidate.T) for candidate in candidates)]
+    limit_m = RIGHT_CLOUD_M if example.src.has_points else RIGHT_OBJECTS_M
+    truth = example.T_ref_from_src
+    errors = np.array([np.inf if truth is None else rmse_m(T, truth, example.shared) / limit_m for T in poses])
+    if example.same is None or example.same.size == 0 or not (errors < 1).any():
+        return Record(example.rooms, example.kind, candidates, errors, None, None)
+    columns, evidence = pairing.node_evidence(pairing.own_pose(poses[errors.argmin()]))
+    evidence = {name: values.astype(np.float32) for name, values in evidence.items()}
+    return Record(
+        example.rooms,
+        example.kind,
+        candidates,
+        errors,
+        evidence,
+        np.take_along_axis(example.same, columns, axis=1).ravel(),
+    )

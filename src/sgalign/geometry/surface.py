@@ -1,0 +1,165 @@
+"""A cloud as small oriented patches (surfels), with constant-time look-ups. All lengths are in voxels."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from sgalign.geometry.compiled import helper, lean_kernel
+from sgalign.geometry.frame import read_only
+from sgalign.geometry.grid import REACH, Grid, address, cell_address, cell_of, grid_around
+from sgalign.geometry.vectors import Vector, add, cross, dot, put, row, scaled, sub, tangents, unit
+
+MAX_NEIGHBOURS = 256
+ENOUGH_NEIGHBOURS = 7  # with fewer in the adjacent cells, a normal is taken from a wider patch
+NORMAL_SPREAD = 1.3  # neighbours further than this count for less than half towards a normal
+PLAIN_RADIUS = 3.5  # a surfel is plain where its plane goes on this far in every direction
+PLAIN_PROBES = 6
+INDEX_BITS = 24
+NOTHING = 2**32 - 1
+
+
+class Surface(NamedTuple):
+    points: np.ndarray
+    normals: np.ndarray
+    roughness: np.ndarray
+    """How far the neighbours lie from the surfel's plane (root mean square)."""
+    plainness: np.ndarray
+    """From 0 on small or curved things to 1 inside a large plane."""
+    nodes: np.ndarray
+    grid: Grid
+    occupants: np.ndarray
+    """Per cell: the first surfel in it, times 256, plus how many there are."""
+    closest: np.ndarray
+    """Per cell: the surfel nearest to its centre in the low bits, under that distance; NOTHING out of reach."""
+
+
+def build_surface(
+    means: np.ndarray, nodes: np.ndarray, counts: np.ndarray, low: np.ndarray, high: np.ndarray
+) -> Surface:
+    """From `voxel_means` and the bounds that they were made in."""
+    grid = grid_around(read_only(means), np.eye(4), low, high, REACH)
+    surface = Surface(
+        points=means,
+        normals=np.empty_like(means),
+        roughness=np.empty(len(means)),
+        plainness=np.empty(len(means)),
+        nodes=nodes,
+        grid=grid,
+        occupants=np.zeros(grid.n_cells, np.uint32),
+        closest=np.full(grid.n_cells, NOTHING, np.uint32),
+    )
+    _index(surface)
+    _describe(surface, np.sqrt(counts), np.empty(MAX_NEIGHBOURS, np.int64))
+    return surface
+
+
+@helper
+def nearest(surface: Surface, point: Vector) -> int:
+    """A surfel about as near to `point` as any, or -1 where there is none within REACH."""
+    packed = surface.closest[address(surface.grid, point)]
+    return -1 if packed == NOTHING else np.int64(packed) % (1 << INDEX_BITS)
+
+
+@helper
+def neighbours(surface: Surface, point: Vector, reach: int, found: np.ndarray) -> int:
+    """Put the surfels of the cells within `reach` of a point into `found`, and say how many they are."""
+    x, y, z = cell_of(surface.grid, point)
+    nx, ny, nz = surface.grid.blocks.shape
+    count = 0
+    if min(x, y, z) < reach or x + reach >= 8 * nx or y + reach >= 8 * ny or z + reach >= 8 * nz:
+        return count
+    for i in range(x - reach, x + reach + 1):
+        for j in range(y - reach, y + reach + 1):
+            for k in range(z - reach, z + reach + 1):
+                packed = np.int64(surface.occupants[cell_address(surface.grid, i, j, k)])
+                first, here = packed >> 8, packed & 255
+                if count + here >= len(found):
+                    return count
+                found[count] = first  # written even for an empty cell, to spare a branch that cannot be predicted
+                for extra in range(1, here):
+                    found[count + extra] = first + extra
+                count += here
+    return count
+
+
+@lean_kernel
+def _index(surface: Surface) -> None:
+    grid = surface.grid
+    for i in range(len(surface.points)):
+        point = row(surface.points, i)
+        x, y, z = cell_of(grid, point)
+        home = cell_address(grid, x, y, z)
+        if surface.occupants[home] == 0:
+            surface.occupants[home] = i << 8 | 1
+        elif (surface.occupants[home] >> 8) + (surface.occupants[home] & 255) == i and surface.occupants[
+            home
+        ] & 255 < 255:
+            surface.occupants[home] += 1
+        centre = sub(add(grid.corner, (x + 0.5, y + 0.5, z + 0.5)), point)
+        for dx in range(-REACH, REACH + 1):
+            for dy in range(-REACH, REACH + 1):
+                if abs(dx) + abs(dy) > REACH + 1:
+                    continue
+                across = (centre[0] + dx) ** 2 + (centre[1] + dy) ** 2
+                for dz in range(-REACH, REACH + 1):
+                    squared = across + (centre[2] + dz) ** 2  # at most 15, so 16 times it fits the top byte
+                    cell = cell_address(grid, x + dx, y + dy, z + dz)
+                    surface.closest[cell] = min(surface.closest[cell], np.uint32(int(16 * squared) << INDEX_BITS | i))
+
+
+@helper
+def _thinnest_axis(x: Vector, y: Vector, z: Vector) -> Vector:
+    """The least eigenvector of the symmetric matrix with these rows: the power method on its adjugate."""
+    x, y, z = cross(y, z), cross(z, x), cross(x, y)
+    axis = x if x[0] > max(y[1], z[2]) else y if y[1] > z[2] else z
+    for _ in range(3):
+        axis = (dot(x, axis), dot(y, axis), dot(z, axis))
+    return unit(add(unit(axis), (0.0, 0.0, 1e-9)))  # a lone point still gets a direction
+
+
+@helper
+def _plainness(surface: Surface, point: Vector, normal: Vector) -> float:
+    u, v = tangents(normal)
+    flat = 0
+    for k in range(PLAIN_PROBES):
+        angle = 2 * math.pi * k / PLAIN_PROBES
+        probe = add(point, add(scaled(u, PLAIN_RADIUS * math.cos(angle)), scaled(v, PLAIN_RADIUS * math.sin(angle))))
+        j = nearest(surface, probe)
+        if j >= 0:
+            gap = sub(row(surface.points, j), probe)
+            flat += (
+                (abs(dot(row(surface.normals, j), normal)) > 0.9) & (abs(dot(gap, normal)) < 0.6) & (dot(gap, gap) < 2)
+            )
+    return flat / PLAIN_PROBES
+
+
+@lean_kernel
+def _describe(surface: Surface, weights: np.ndarray, found: np.ndarray) -> None:
+    for i in range(len(surface.points)):
+        point = row(surface.points, i)
+        count = 0
+        for reach in range(1, REACH + 1):
+            count = neighbours(surface, point, reach, found)
+            if count >= ENOUGH_NEIGHBOURS:
+                break
+        mean = x = y = z = (0.0, 0.0, 0.0)
+        total = 1e-12
+        for k in range(count):
+            offset = sub(row(surface.points, found[k]), point)
+            weight = weights[found[k]] / (1 + (dot(offset, offset) / NORMAL_SPREAD**2) ** 2)
+            weighted = scaled(offset, weight)
+            total, mean = total + weight, add(mean, weighted)
+            x, y, z = (
+                add(x, scaled(weighted, offset[0])),
+                add(y, scaled(weighted, offset[1])),
+                add(z, scaled(weighted, offset[2])),
+            )
+        x = sub(x, scaled(mean, mean[0] / total))
+        y = sub(y, scaled(mean, mean[1] / total))
+        z = sub(z, scaled(mean, mean[2] / total))
+        normal = _thinnest_axis(x, y, z)
+        put(surface.normals, i, normal)
+        surface.roughness[i] = math.sqrt(abs(dot(normal, (dot(x, normal), dot(y, normal), dot(z, normal)))) / total)
+    for i in range(len(surface.points)):
+        surface.plainness[i] = _plainness(surface, row(surface.points, i), row(surface.normals, i))

@@ -1,0 +1,94 @@
+"""3-vectors as tuples, which kernels keep in registers."""
+
+import math
+
+import numpy as np
+
+from sgalign.geometry.compiled import helper
+
+Vector = tuple[float, float, float]
+
+
+@helper
+def row(array: np.ndarray, i: int) -> Vector:
+    return np.float64(array[i, 0]), np.float64(array[i, 1]), np.float64(array[i, 2])
+
+
+@helper
+def put(array: np.ndarray, i: int, a: Vector) -> None:
+    array[i, 0], array[i, 1], array[i, 2] = a
+
+
+@helper
+def add(a: Vector, b: Vector) -> Vector:
+    return a[0] + b[0], a[1] + b[1], a[2] + b[2]
+
+
+@helper
+def sub(a: Vector, b: Vector) -> Vector:
+    return a[0] - b[0], a[1] - b[1], a[2] - b[2]
+
+
+@helper
+def scaled(a: Vector, factor: float) -> Vector:
+    return a[0] * factor, a[1] * factor, a[2] * factor
+
+
+@helper
+def dot(a: Vector, b: Vector) -> float:
+    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
+
+
+@helper
+def cross(a: Vector, b: Vector) -> Vector:
+    return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
+
+
+@helper
+def length(a: Vector) -> float:
+    return math.sqrt(dot(a, a))
+
+
+@helper
+def unit(a: Vector) -> Vector:
+    return scaled(a, 1 / (length(a) + 1e-30))
+
+
+@helper
+def tangents(normal: Vector) -> tuple[Vector, Vector]:
+    """Two unit vectors that make a right-handed frame with `normal`."""
+    first = unit(cross(normal, (1.0, 0.0, 0.0) if abs(normal[0]) < 0.6 else (0.0, 1.0, 0.0)))
+    return first, cross(normal, first)
+
+
+@helper
+def turn(T: np.ndarray, a: Vector) -> Vector:
+    """Rotate by a pose."""
+    return dot(row(T, 0), a), dot(row(T, 1), a), dot(row(T, 2), a)
+
+
+@helper
+def place(T: np.ndarray, a: Vector) -> Vector:
+    """Rotate and translate by a pose."""
+    return add(turn(T, a), (T[0, 3], T[1, 3], T[2, 3]))
+
+
+@helper
+def set_pose(T: np.ndarray, x: Vector, y: Vector, z: Vector, src: Vector, ref: Vector) -> None:
+    """Make `T` the pose that turns the axes to x, y and z, and takes the point `src` to `ref`."""
+    for i in range(3):
+        T[i, 0], T[i, 1], T[i, 2] = x[i], y[i], z[i]
+        T[i, 3] = ref[i] - dot(row(T, i), src)
+        T[3, i] = 0.0
+    T[3, 3] = 1.0
+
+
+@helper
+def join_frames(
+    T: np.ndarray, src: Vector, src_a: Vector, src_b: Vector, ref: Vector, ref_a: Vector, ref_b: Vector
+) -> None:
+    """Make `T` the pose that takes a point and two orthogonal unit vectors onto their counterparts."""
+    src_c, ref_c = cross(src_a, src_b), cross(ref_a, ref_b)
+    x = add(add(scaled(ref_a, src_a[0]), scaled(ref_b, src_b[0])), scaled(ref_c, src_c[0]))
+    y = add(add(scaled(ref_a, src_a[1]), scaled(ref_b, src_b[1])), scaled(ref_c, src_c[1]))
+    set_pose(T, x, y, cross(x, y), src, ref)

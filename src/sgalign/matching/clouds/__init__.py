@@ -1,0 +1,1 @@
+"""The search between two scenes that both have points."""

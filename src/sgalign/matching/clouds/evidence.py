@@ -1,0 +1,126 @@
+"""The measurements from which a pose between two clouds is judged. Areas are counts of surfels."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sgalign.geometry.icp import SYSTEM_SHAPE, hessian
+from sgalign.matching.calibration import models
+from sgalign.matching.candidates import Candidate, make_candidates
+from sgalign.matching.clouds import outcomes as o
+from sgalign.matching.clouds.prepared import Cloud
+
+SOLID_AREA = 8.0  # an object counts half when it shows this much
+MIN_GRIP = 5.0  # surfels that must face the easiest direction to slide in; noise on a bare floor gives fewer
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """One cloud put into the other under several poses; see `outcomes.survey`. The first axis is the pose."""
+
+    counts: np.ndarray
+    sums: np.ndarray
+    record: np.ndarray
+    partners: np.ndarray
+    system: np.ndarray
+
+
+def survey(own: Cloud, other: Cloud, poses: np.ndarray) -> Survey:
+    n, unlabelled = len(poses), len(other.areas) - 1
+    found = Survey(
+        counts=np.zeros((n, 2, len(o.OUTCOMES))),
+        sums=np.zeros((n, o.SUM_COLUMNS)),
+        record=np.zeros((n, len(own.areas), o.NODE_COLUMNS)),
+        partners=np.full((n, len(own.areas)), unlabelled),
+        system=np.zeros((n, *SYSTEM_SHAPE)),
+    )
+    scratch = np.empty(len(own.salience), np.int64)
+    for h, T in enumerate(poses):
+        parts = found.counts[h], found.sums[h], found.record[h], found.partners[h], found.system[h]
+        o.survey(own.surface, other.surface, other.seen, unlabelled, T, *parts, scratch)
+    return found
+
+
+def examine(src: Cloud, ref: Cloud, agreement: np.ndarray, poses: np.ndarray) -> list[Candidate]:
+    """`agreement` is Affinity.kind with a row and a column of zeros for the unlabelled points."""
+    there, back = survey(src, ref, poses), survey(ref, src, np.linalg.inv(poses))
+    evidence = _surface_evidence(there, back) | _grip(there)
+    mine = _object_counts(there, back, src.areas, ref.areas, agreement)
+    theirs = _object_counts(back, there, ref.areas, src.areas, agreement.T)
+    evidence |= {name: np.log1p(mine[name] + theirs[name]) for name in mine}
+    evidence["smaller_area"] = np.full(len(poses), np.log(len(src.salience)))
+    evidence["larger_area"] = np.full(len(poses), np.log(len(ref.salience)))
+    counts = (there.counts + back.counts).sum(axis=1)
+    misfit = counts[:, o.OFFSET : o.BEHIND].sum(axis=1) / np.maximum(counts[:, : o.BEHIND].sum(axis=1), 1)
+    log_odds = models()["cloud_pose"].log_odds(evidence)
+    return make_candidates(poses, log_odds, misfit, evidence["slide_grip"] > np.log1p(MIN_GRIP), evidence)
+
+
+def _surface_evidence(there: Survey, back: Survey) -> dict[str, np.ndarray]:
+    counts, sums = there.counts + back.counts, there.sums + back.sums
+    logs = np.log(counts + 3)
+    evidence = {
+        f"{surface}_{name}": logs[:, s, k]
+        for s, surface in enumerate(("plain", "detail"))
+        for k, name in enumerate(o.OUTCOMES[: o.UNSEEN])
+    }
+    plain, detail = (counts[:, :, : o.OFFSET].sum(axis=2) + 1).T
+    in_the_open = [s.counts[:, :, o.EXPOSED : o.BEHIND].sum(axis=(1, 2)) + 3 for s in (there, back)]
+    return evidence | {
+        "plain_fitting": np.log(plain),
+        "detail_fitting": np.log(detail),
+        "open_lesser": np.log(np.minimum(*in_the_open)),
+        "open_greater": np.log(np.maximum(*in_the_open)),
+        "back_to_back": sums[:, o.BACK_TO_BACK] / plain,
+        "plain_bend": np.log(sums[:, o.BEND] / plain + 1e-3),
+        "detail_bend": np.log(sums[:, o.DETAIL_BEND] / detail + 1e-3),
+        "plainness_gap": np.log(sums[:, o.PLAINNESS_GAP] / (plain + detail) + 1e-2),
+        "roughness_gap": np.log(sums[:, o.ROUGHNESS_GAP] / (plain + detail) + 1e-2),
+        "roughness": np.log(sums[:, o.ROUGHNESS] / plain + 1e-2),
+    }
+
+
+def _grip(there: Survey) -> dict[str, np.ndarray]:
+    """How much surface resists the easiest slide, and the easiest turn."""
+    H = hessian(there.system) + 1e-3 * np.eye(6)
+    covariance = np.linalg.inv(H)
+    slide = np.linalg.eigvalsh(H[:, 3:, 3:])
+    return {
+        "slide_grip": np.log1p(slide[:, 0]),
+        "second_slide_grip": np.log1p(slide[:, 1]),
+        "turn_grip": np.log1p(1 / np.linalg.eigvalsh(covariance[:, :3, :3])[:, 2]),
+        "loosest_share": np.log(slide[:, 0] / slide.sum(axis=1) + 1e-3),
+    }
+
+
+def _object_counts(
+    own: Survey, other: Survey, areas: np.ndarray, their_areas: np.ndarray, agreement: np.ndarray
+) -> dict[str, np.ndarray]:
+    """Soft counts over one side's objects. Each object is one witness, however large."""
+    record, partners, nodes = own.record[:, :-1], own.partners[:, :-1], np.arange(len(areas) - 1)
+    fitting, fitting_detail, on_partner, detail_on_partner, on_unlabelled, contradicted, askew, _ = record.transpose(
+        2, 0, 1
+    )
+    mutual = np.take_along_axis(other.partners, partners, axis=1) == nodes
+    judged = fitting + contradicted + askew + 1e-6
+    solid = on_partner / (on_partner + SOLID_AREA) * on_partner / (judged - on_unlabelled)
+    detailed = detail_on_partner / (on_partner + 1e-6)
+    alike = agreement[nodes, partners]
+    same, different = np.maximum(alike, 0) * solid, np.maximum(-alike, 0) * solid
+    whole = on_partner / np.maximum(np.maximum(areas[:-1], their_areas[partners]), 1)
+    counts = {
+        "area_on_partner": on_partner * mutual,
+        "area_on_shared_partner": on_partner * ~mutual,
+        "area_on_others": fitting - on_partner - on_unlabelled,
+        "detail_on_partner": detail_on_partner * mutual,
+        "paired_objects": solid * mutual,
+        "clean_objects": solid**3 * detailed,
+        "whole_objects": whole**2 * solid * detailed,
+        "contradicted_objects": contradicted / (contradicted + SOLID_AREA) * contradicted / judged,
+        "torn_objects": np.minimum(fitting, contradicted + askew) / (judged + SOLID_AREA),
+        "same_plain": same * (1 - detailed),
+        "same_detailed": same * detailed**2,
+        "different_plain": different * (1 - detailed),
+        "different_detailed": different * detailed**2,
+    }
+    return dict(zip(counts, np.array(list(counts.values())).sum(axis=2), strict=True))
