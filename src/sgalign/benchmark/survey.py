@@ -9,6 +9,7 @@ import msgspec
 from sgalign.benchmark.official import anchor_files
 from sgalign.benchmark.pairs import Pair
 from sgalign.benchmark.stored import MANIFEST, PreparedBenchmark
+from sgalign.benchmark.views import without_small_objects
 from sgalign.io.files import read_json
 from sgalign.io.survey import Problems, Survey, counts_of
 
@@ -66,7 +67,7 @@ def _official(folder: Path) -> Survey:
         scene = problems.read(name, folder / "scans" / name / "data.npy")
         rows.append({"sub-scan": name, **counts_of(scene)})
         if scene is not None:
-            nodes[name] = set(scene.labels)
+            nodes[name] = set(without_small_objects(scene).ids)
             for what, present in (("relations", scene.relations), ("attributes", scene.attributes)):
                 if not present:
                     problems.add(f"without {what}", name)

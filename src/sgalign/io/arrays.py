@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from sgalign.errors import InputError
-from sgalign.io.fields import cloud, described, label_text, named, nameless_cloud, with_viewpoints
+from sgalign.io.fields import INSTANCE_NAMES, cloud, described, label_text, named, nameless_cloud, with_viewpoints
 from sgalign.io.files import archive_arrays, check_archive, read_array
 from sgalign.io.loaded import Choices, Loaded
 from sgalign.io.native import GRAPH_MEMBER, read_scene
@@ -70,7 +70,7 @@ def _npz_cloud(arrays: dict[str, np.ndarray], choices: Choices) -> Loaded:
     per_point = {name: array.ravel() for name, array in arrays.items() if array.shape in (rows, (*rows, 1))}
     if points is not None and points.shape[1:] != (3,) and not per_point:
         return plain_cloud(points, choices, ".npz")
-    for name in named(arrays, ("instance_ids",)):
+    for name in named(arrays, INSTANCE_NAMES):
         if name not in per_point:
             raise InputError(f"{name} has shape {arrays[name].shape}; give one id for each point")
     loaded = cloud(per_point, choices, ".npz", points[:, :3] if points is not None and points.ndim == 2 else points)

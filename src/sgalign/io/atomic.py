@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,16 +14,20 @@ from sgalign.errors import InputError
 @contextmanager
 def writing(path: str | Path) -> Iterator[BinaryIO]:
     """A binary file that takes the name `path` only once it is complete."""
-    path = Path(path)
-    partial = path.parent / f".{secrets.token_hex(8)}.partial"
+    target = Path(os.path.realpath(path))  # a link stays a link
+    partial = target.parent / f".{secrets.token_hex(8)}.partial"
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        if Path(path).exists() and not target.is_file():
+            raise InputError(f"{path}: is a folder, a device or a pipe; give a file's name")
+        target.parent.mkdir(parents=True, exist_ok=True)
         try:
             with partial.open("xb") as file:
+                if target.exists():
+                    shutil.copymode(target, partial)
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
-            partial.replace(path)
+            partial.replace(target)
         finally:
             partial.unlink(missing_ok=True)
     except OSError as error:

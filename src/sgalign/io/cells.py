@@ -25,12 +25,15 @@ _NUMBERS = {
 }
 
 
-def split_lines(lines: Iterable[str], delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    """Each row's line number and cells. Rows with nothing in them are left out."""
+def split_lines(lines: Iterable[str], delimiter: str, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
+    """Each row's line number and cells. Rows with nothing in them are left out.
+
+    `strict` refuses a stray quote, which would otherwise swallow the rows after it.
+    """
     if delimiter == SPACES:
         rows = ((number, _words(line)) for number, line in enumerate(lines, start=1))
     else:
-        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
         rows = ((reader.line_num, cells) for cells in reader)
     return ((number, cells) for number, cells in rows if "".join(cells).strip())
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
+from sgalign.io.fields import label_text
 from sgalign.io.files import read_json
 from sgalign.io.loaded import Loaded
 from sgalign.scene import Relation, Scene
@@ -44,7 +45,7 @@ def read_conceptgraphs(path: Path, content: bytes) -> Loaded:
     scene = Scene.from_objects(
         ids,
         np.array([entry.bbox_center for entry in objects], float),
-        labels={node: entry.object_tag or "" for node, entry in zip(ids, objects, strict=True)},
+        labels={node: label_text(entry.object_tag or "") for node, entry in zip(ids, objects, strict=True)},
         relations=_relations(path, {str(old): node for old, node in zip(given, ids, strict=True)}),
         sizes=np.array([entry.bbox_extent for entry in objects], float) if objects else None,
         features={node: entry.clip_ft for node, entry in zip(ids, objects, strict=True) if entry.clip_ft},

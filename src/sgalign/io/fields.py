@@ -25,9 +25,11 @@ CLASS_NAMES = (
     *("semantics", "semanticid", "semanticclass", "category", "categoryid", "nyu40", "classification"),
 )
 # Tools disagree on these: `label` is the segment in PCL and SceneGraphFusion, and the class in ScanNet.
-DOUBTFUL_NAMES = ("label", "labels", "labelid", "segment", "segmentid", "object", "id", "ids")
+DOUBTFUL_NAMES = ("label", "labels", "labelid")
+# These are the objects, unless the file has a better field or they only number the points.
+GROUP_NAMES = ("segment", "segmentid", "object", "id", "ids")
 LABEL_NAMES = ("label", "labels", *CLASS_NAMES, "type", "species", "tag", "objecttag", "name", "object")
-FIELD_NAMES = (*INSTANCE_NAMES, *CLASS_NAMES, *DOUBTFUL_NAMES)
+FIELD_NAMES = (*INSTANCE_NAMES, *CLASS_NAMES, *DOUBTFUL_NAMES, *GROUP_NAMES)
 MOST_SPREAD_WITHIN_OBJECTS = 0.9  # of the cloud's variance: values scattered at random, like intensities, keep it all
 SPREAD_SAMPLE = 100_000  # points enough to tell
 EXACT_SINGLE = 2**24  # a float32 skips whole numbers above this
@@ -55,7 +57,10 @@ def chosen(names: Iterable[str], wanted: tuple[str, ...]) -> str | None:
             return found[0]
         if want.casefold() == NO_FIELD:
             return None
-    raise InputError(f"has no field {' or '.join(map(repr, wanted))}; its fields are {', '.join(names)}")
+    raise InputError(
+        f"has no field {' or '.join(map(repr, wanted))}; name one of {', '.join([*names, NO_FIELD])}, "
+        "repeating the option where the files differ"
+    )
 
 
 def coordinates(fields: Fields) -> np.ndarray:
@@ -136,8 +141,8 @@ def label_text(value: object) -> str:
     if isinstance(value, bytes):
         return value.decode(errors="replace")
     if isinstance(value, int | float):
-        return f"{value:.17g}" if 0 <= value < np.inf else ""
-    return str(value)
+        return str(value).removesuffix(".0") if 0 <= value < np.inf else ""
+    return str(value).encode(errors="replace").decode()  # half of a surrogate pair could never be written out
 
 
 def described(scene: Scene, labels: Mapping[int, str], **graph: object) -> Scene:
@@ -177,12 +182,16 @@ def _instance_field(fields: Fields, choices: Choices) -> tuple[str | None, list[
                 f"pass one, as in --instance-field {first}"
             )
         return first, []
-    doubtful = [name for name in named(fields, DOUBTFUL_NAMES) if _could_group(fields[name])]
-    doubtful = [name for name in doubtful if name not in named(fields, choices.label_fields)]
-    if doubtful:
+    free = {name: values for name, values in fields.items() if name not in named(fields, choices.label_fields)}
+    groups, doubtful = (
+        [n for n in named(free, names) if _could_group(free[n])] for names in (GROUP_NAMES, DOUBTFUL_NAMES)
+    )
+    if len(groups) == 1:
+        return groups[0], [f"{groups[0]} is taken as the object id; --instance-field names another field"]
+    if candidates := groups + doubtful:
         raise InputError(
-            f"{' or '.join(doubtful)} may hold object ids or classes; if object ids, pass --instance-field "
-            f"{doubtful[0]}, and otherwise --instance-field {NO_FIELD} to align by shape alone"
+            f"{' or '.join(candidates)} may hold object ids or classes; if object ids, pass --instance-field "
+            f"{candidates[0]}, and otherwise --instance-field {NO_FIELD} to align by shape alone"
         )
     if classes := [name for name in named(fields, CLASS_NAMES) if _varies(fields[name])]:
         advice = "if another field tells them apart, pass it with --instance-field"
@@ -221,14 +230,14 @@ def _commonest_classes(scene: Scene, classes: np.ndarray) -> dict[int, str]:
 
 def _marks_objects(values: np.ndarray, points: np.ndarray) -> bool:
     """Whether a nameless column is whole numbers that each keep to one part of the cloud."""
-    if values.dtype.kind not in "fiu":
-        return False
     step = 1 + len(values) // SPREAD_SAMPLE
-    with np.errstate(invalid="ignore"):
-        values, points = values[::step].astype(float), points[::step].astype(float)
     try:
-        groups = Scene.from_points(points, values - values.min() + 1)
-    except ValueError:
+        numbers = np.unique(whole_numbers(values[::step], "the column"), return_inverse=True)[1]
+        groups = Scene.from_points(points[::step], numbers + 1)
+    except InputError:
         return False
-    within = ((groups.points - groups.centres[groups.point_nodes]) ** 2).sum() / max(len(values) - len(groups.ids), 1)
-    return len(groups.ids) < len(values) / 2 and within < MOST_SPREAD_WITHIN_OBJECTS * groups.points.var(axis=0).sum()
+    count = len(groups.points)
+    if 2 * len(groups.ids) > count:
+        return False
+    within = ((groups.points - groups.centres[groups.point_nodes]) ** 2).sum() / (count - len(groups.ids))
+    return bool(within < MOST_SPREAD_WITHIN_OBJECTS * groups.points.var(axis=0).sum())

@@ -16,7 +16,7 @@ from typing import IO, Any
 import msgspec
 import numpy as np
 
-from sgalign.errors import InputError, SgalignError
+from sgalign.errors import InputError, MissingExtraError, SgalignError
 from sgalign.scene import MAX_POINTS, check_count
 
 MAX_FILE_BYTES = 8 * 10**9  # 160 bytes for each point of the largest cloud
@@ -31,7 +31,6 @@ _DAMAGE = (
     EOFError,
     OverflowError,
     RuntimeError,
-    csv.Error,
     msgspec.DecodeError,
     zipfile.BadZipFile,
     zlib.error,
@@ -52,12 +51,16 @@ def reading(path: str | Path) -> Iterator[None]:
         raise
     except InputError as error:
         raise FileError(f"{path}: {error}") from error
+    except MissingExtraError as error:
+        raise MissingExtraError(f"{path}: {error}") from error
     except FileNotFoundError as error:
         raise FileError(f"{path}: no such file or folder; check the path") from error
     except OSError as error:
         raise FileError(f"{path}: cannot be read ({error.strerror or error})") from error
     except UnicodeDecodeError as error:
         raise FileError(f"{path}: is not UTF-8 text; save it as UTF-8 (in a spreadsheet, 'CSV UTF-8')") from error
+    except csv.Error as error:
+        raise FileError(f"{path}: has a quote that is misplaced or never closed ({error}); correct it") from error
     except msgspec.ValidationError as error:
         raise FileError(f"{path}: does not follow its format ({error}); export it again") from error
     except MemoryError as error:
@@ -103,6 +106,11 @@ def check_file(path: Path, limit_bytes: int = MAX_FILE_BYTES) -> None:
 
 def cut_off(what: str) -> InputError:
     return InputError(f"the file is cut off: {what}; copy or export it again")
+
+
+def count_lines(file: IO[bytes]) -> int:
+    """From here to the end, as fast as the disk gives them."""
+    return 1 + sum(block.count(b"\n") for block in iter(lambda: file.read(READ_BLOCK_BYTES), b""))
 
 
 def json_bytes(path: Path) -> bytes:

@@ -21,6 +21,10 @@ CHUNK_BYTES = 2**25
 LAYOUT = struct.Struct("<96xIIB")
 RECORD_HEADER_BYTES = 54
 COMPRESSED_BIT = 0x80
+# LASzip's record ends with a type, a size and a version for each item of a point. An item is packed in layers.
+ITEMS_OFFSET, ITEM = 34, struct.Struct("<HH2x")
+LAYERS_BY_ITEM = {10: 9, 11: 1, 12: 2, 13: 1}  # the point, its colour, colour with infrared, its wave packet
+EXTRA_BYTES_ITEM = 14  # a layer for each byte
 # GeoTIFF keys, and EPSG's codes for units of length.
 MODEL_KEY, HORIZONTAL_UNIT_KEY, VERTICAL_UNIT_KEY = 1024, 3076, 4099
 GEOGRAPHIC_MODEL = 2
@@ -30,7 +34,6 @@ WKT_UNIT_FACTOR = re.compile(r'UNIT\[\s*"[^"]*"\s*,\s*(\d+\.?\d*)')
 
 def read_las(path: Path, choices: Choices) -> Loaded:
     laspy = require("laspy", "formats")
-    require("lazrs", "formats")
     size_bytes = path.stat().st_size
     with path.open("rb") as file, foreign_parser():
         _check_counts(file, size_bytes)
@@ -42,6 +45,8 @@ def read_las(path: Path, choices: Choices) -> Loaded:
             raise cut_off(f"its header lists {header.point_count:,} points, and fewer follow")
         if header.point_count == 0:
             raise InputError("there are no points; export the cloud again")
+        if header.are_points_compressed:
+            _check_chunks(path, header)
         units, height_units = _units(header)
         dimensions = list(header.point_format.dimension_names)
         wanted = named(dimensions, (*FIELD_NAMES, *choices.instance_fields, *choices.label_fields))
@@ -78,6 +83,34 @@ def _check_counts(file: BinaryIO, size_bytes: int) -> None:
         if chunk_count > min(size_bytes, MAX_POINTS):
             raise ValueError(f"it claims {chunk_count:,} chunks")
     file.seek(0)
+
+
+def _check_chunks(path: Path, header: Any) -> None:
+    """lazrs allocates what a chunk's layers claim, and ends the whole process if that fails."""
+    lazrs = require("lazrs", "formats")
+    description = header.vlrs.get("LasZipVlr")[0].record_data
+    packing, point_bytes = lazrs.LazVlr(description), header.point_format.size
+    if packing.item_size() != point_bytes:
+        raise ValueError("its packed points are not of the size that its header lists")
+    items = ITEM.iter_unpack(description[ITEMS_OFFSET:])
+    layers = sum(size if kind == EXTRA_BYTES_ITEM else LAYERS_BY_ITEM.get(kind, 0) for kind, size in items)
+    if layers == 0:  # the point formats before 6 are packed without layers
+        return
+    with path.open("rb") as file:
+        file.seek(header.offset_to_point_data)
+        chunks = lazrs.read_chunk_table(file, packing)
+        start, remaining = header.offset_to_point_data + 8, header.point_count
+        for point_count, chunk_bytes in chunks:
+            if remaining <= 0:
+                break
+            file.seek(start + point_bytes + 4)  # past the first point, which is stored whole, and the point count
+            layer_bytes = sum(struct.unpack(f"<{layers}I", file.read(4 * layers)))
+            start += chunk_bytes
+            if file.tell() + layer_bytes != start or start > path.stat().st_size:
+                raise ValueError("a chunk is not of the size that its table lists")
+            remaining -= point_count
+    if remaining > 0:
+        raise cut_off(f"its header lists {header.point_count:,} points, and fewer follow")
 
 
 def _units(header: Any) -> tuple[str, str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import warnings
 from dataclasses import dataclass, field, replace
 from itertools import islice
@@ -12,7 +13,7 @@ import numpy as np
 
 from sgalign.errors import InputError
 from sgalign.io.fields import INSTANCE_NAMES, cloud, described, named
-from sgalign.io.files import READ_BLOCK_BYTES, check_file, cut_off, decode_json, read_records, reading
+from sgalign.io.files import check_file, count_lines, cut_off, decode_json, read_records, reading
 from sgalign.io.loaded import Choices, Loaded
 from sgalign.scene import MAX_POINTS, Scene, check_count
 
@@ -84,7 +85,7 @@ def _read(path: Path) -> tuple[dict[str, np.ndarray], _Header]:
 
 
 def _read_header(file: BinaryIO) -> _Header:
-    if file.readline(MAX_HEADER_BYTES).strip().lower() != b"ply":
+    if file.readline(MAX_HEADER_BYTES).removeprefix(codecs.BOM_UTF8).strip().lower() != b"ply":
         raise InputError("does not start with the line 'ply', as every PLY file does; export it again")
     encoding, elements, objects = None, [], []
     while (line := file.readline(MAX_HEADER_BYTES - file.tell()).decode(errors="replace")).strip() != "end_header":
@@ -113,7 +114,7 @@ def _check_length(file: BinaryIO, size_bytes: int, header: _Header) -> None:
     start = file.tell()
     if header.byte_order is None:
         needed = sum(element.count for element in header.elements if element.properties)
-        present = 1 + sum(block.count(b"\n") for block in iter(lambda: file.read(READ_BLOCK_BYTES), b""))
+        present = count_lines(file)
         file.seek(start)
     else:
         needed = sum(element.count * sum(map(_fewest_bytes, element.properties)) for element in header.elements)
@@ -212,5 +213,7 @@ def _with_our_comments(scene: Scene, objects: list[tuple[int, int, str]], choice
     true_ids = {number: node for number, node, _ in objects}
     if not objects or not set(scene.ids) <= true_ids.keys() or choices.instance_fields:
         return scene
-    scene = replace(scene, ids=tuple(true_ids[number] for number in scene.ids))
-    return described(scene, {node: label for _, node, label in objects})
+    ids, labels = [true_ids[number] for number in scene.ids], {node: label for _, node, label in objects}
+    if len(scene.points) == len(ids):  # written from a map without points
+        return Scene.from_objects(ids, scene.centres, labels)
+    return described(replace(scene, ids=tuple(ids)), labels)

@@ -18,7 +18,7 @@ from sgalign.io.cells import (
     whole_number,
 )
 from sgalign.io.fields import INSTANCE_NAMES, LABEL_NAMES, chosen, named, plain_name
-from sgalign.io.loaded import Choices
+from sgalign.io.loaded import METRES_PER_UNIT, Choices
 
 AXIS_PATTERNS = (
     "{}",
@@ -43,7 +43,7 @@ SIZE_NAMES = (
 )
 ID_NAMES = (*INSTANCE_NAMES, "id", "nodeid")
 FEATURE_NAME = re.compile(r"(f|feat|feature|emb|embedding|clip)\d+")
-UNIT_SUFFIX = re.compile(r"(?i)[\s_(\[/]+(m|cm|mm|ft|in)[)\]]?$")
+UNIT_SUFFIX = re.compile(r"(?i)[\s_(\[/]{1,3}(m|cm|mm|ft|in)[)\]]?$")
 COMMENT_MARK = re.compile(r"^(#+|//+)\s*")
 MOST_LEADING_NUMBERS = 2  # an id and a class
 
@@ -98,9 +98,17 @@ def _from_header(rows: list[Row], delimiter: str) -> Layout | None:
     for line, cells in rows:
         if layout is not None and sum(map(is_number, cells)) >= 3:
             break
+        if layout is not None and (units := _units_row(cells, layout)):
+            return replace(layout, first_line=line + 1, units=units)
         cells = [COMMENT_MARK.sub("", cells[0].strip()), *(cell.strip() for cell in cells[1:])]
         layout = _headed_layout(_spaced_names(cells) if delimiter == SPACES else cells, delimiter, line) or layout
     return layout
+
+
+def _units_row(cells: list[str], layout: Layout) -> str | None:
+    """The unit in a row such as `,,mm,mm,mm` under the header."""
+    units = {plain_name(cells[column]) if column < len(cells) else "" for column in layout.centre}
+    return units.pop() if len(units) == 1 and units <= METRES_PER_UNIT.keys() else None
 
 
 def _spaced_names(words: list[str]) -> list[str]:
@@ -149,7 +157,9 @@ def _from_values(rows: list[Row], delimiter: str) -> Layout | None:
         return None
     width = Counter(len(cells) for _, cells in numeric).most_common(1)[0][0]
     full = [(line, cells) for line, cells in numeric if len(cells) == width]
-    first_line = numeric[0][0]
+    # A first row with a gap or a typo in it is still data, not a title.
+    damaged = [line for line, cells in spoken if len(cells) == width and sum(map(is_number, cells)) >= 2]
+    first_line = min(numeric[0][0], *damaged)
     columns = [[cells[column] for _, cells in full if not is_missing(cells[column])] for column in range(width)]
     _refuse_unknown_header([row for row in rows if row[0] < first_line], sum(map(bool, columns)))
     is_numeric = [2 * sum(map(is_number, column)) > len(column) for column in columns]

@@ -12,12 +12,14 @@ import numpy as np
 
 from sgalign.errors import InputError
 from sgalign.io.cells import SPACES, is_missing, is_number, number, rejoined, split_lines, whole_number
-from sgalign.io.fields import cloud, label_text, nameless_cloud
+from sgalign.io.fields import cloud, described, label_text, nameless_cloud
+from sgalign.io.files import count_lines
 from sgalign.io.loaded import Choices, Loaded
 from sgalign.io.table_layout import Layout, Row, find_layout, is_comment
 from sgalign.scene import MAX_OBJECTS, MAX_POINTS, Scene, check_count
 
 CLOUD_SUFFIXES = (".xyz", ".pts")
+SUMMARY_WORDS = {"total", "totals", "grand total", "sum", "average", "mean"}
 LAYOUT_LINES = 200
 MAX_LINE_CHARACTERS = 2**17  # room for a feature vector of 4,096 numbers
 CHUNK_ROWS = 2 * MAX_OBJECTS  # so the first chunk is a whole list of objects, or shows that the table is none
@@ -64,11 +66,13 @@ class _Chunk:
 
 
 def read_table(path: Path, choices: Choices) -> Loaded:
+    with path.open("rb") as raw:
+        check_count(count_lines(raw) - LAYOUT_LINES, MAX_POINTS, "or more rows")
     with path.open(encoding="utf-8-sig") as file:
         lines = _lines(file)
         head = list(islice(lines, LAYOUT_LINES))
         layout = find_layout(head, choices)
-        chunks = _chunks(split_lines(chain(head, lines), layout.delimiter), layout)
+        chunks = _chunks(split_lines(chain(head, lines), layout.delimiter, strict=True), layout)
         first = next(chunks, None)
         if first is None:
             raise InputError("has a header and no rows; export the table again")
@@ -93,18 +97,15 @@ def _chunks(rows: Iterator[Row], layout: Layout) -> Iterator[_Chunk]:
         for line, cells in rows
         if line >= layout.first_line and not _is_remark(cells, layout)
     )
-    count = 0
     while batch := list(islice(data, CHUNK_ROWS)):
-        count += len(batch)
-        check_count(count, MAX_POINTS, "rows")
         lines, table = zip(*batch, strict=True)
         yield _Chunk(layout, lines, list(zip(*table, strict=True)))
 
 
 def _is_remark(cells: list[str], layout: Layout) -> bool:
-    """A comment, or the header again where two tables were joined. In a spreadsheet, # may just start a label."""
-    if cells[0] == layout.names[0] and layout.has_header:
-        return tuple(cells) == layout.names
+    """A comment, a total, or the header again where two tables were joined. In a CSV, # may just start a label."""
+    if cells[0].casefold() in SUMMARY_WORDS or (layout.has_header and tuple(cells) == layout.names):
+        return True
     return is_comment(cells) and (layout.delimiter == SPACES or len(cells) != len(layout.names))
 
 
@@ -113,8 +114,7 @@ def _fitted(line: int, cells: list[str], layout: Layout) -> list[str]:
     width = len(layout.names)
     if layout.delimiter == SPACES:
         cells = rejoined(cells)
-    is_footnote = len(cells) == 1 and not is_number(cells[0])
-    if is_footnote:
+    if len(cells) == 1 and number(cells[0], layout.mark) is None:  # a footnote: counted among the dropped rows
         return [""] * width
     shifts_columns = layout.delimiter == SPACES and len(cells) != width and max(layout.centre) > 2
     if len(cells) <= max(layout.centre) or "".join(cells[width:]).strip() or shifts_columns:
@@ -205,15 +205,21 @@ def _cloud(chunks: Iterator[_Chunk], layout: Layout, choices: Choices) -> Loaded
             )
     xyz = np.concatenate(points)
     fields = {layout.names[column]: np.concatenate(parts) for column, parts in ids.items()}
+    texts = list(vocabulary)
+    has_names = not all(text.isdecimal() for text in texts if text)
     if layout.label is not None:
-        name, texts = layout.names[layout.label], list(vocabulary)
-        if all(text.isdecimal() or not text for text in texts):
-            fields[name] = np.array([int(text or -1) for text in texts], np.int64)[np.concatenate(codes)]
-        else:
-            fields[name] = np.array(texts, object)[np.concatenate(codes)]
-    if layout.has_header or choices.instance_fields:
-        return cloud(fields, choices, "table of points", xyz)
-    return nameless_cloud(fields, "table of points", xyz)
+        name = layout.names[layout.label]
+        # Names go through the choice of each object's class as their codes, which is far quicker.
+        values = np.arange(len(texts)) if has_names else np.array([int(text or -1) for text in texts], np.int64)
+        fields[name] = values[np.concatenate(codes)]
+        choices = replace(choices, label_fields=(name,)) if has_names else choices
+    if not (layout.has_header or choices.instance_fields):
+        return nameless_cloud({} if has_names else fields, "table of points", xyz)
+    loaded = cloud(fields, choices, "table of points", xyz)
+    if not has_names:
+        return loaded
+    labels = {node: texts[int(code)] for node, code in loaded.scene.labels.items()}
+    return replace(loaded, scene=described(loaded.scene, labels))
 
 
 def _point_ids(chunk: _Chunk, column: int) -> np.ndarray:

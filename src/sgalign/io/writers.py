@@ -19,7 +19,7 @@ from sgalign.scene import Scene
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 LARGEST_PLY_ID = 2**31 - 1  # the widest integer that every PLY reader takes
-MAX_COMMENT_LABEL = 80  # characters: escaped, they stay within the 1,024 bytes that Open3D allows a header line
+MAX_COMMENT_LABEL = 75  # characters: escaped, they stay within the 1,024 bytes that Open3D allows a header line
 WRITE_BLOCK_ROWS = 2**20
 UNLABELLED_GREY = 160
 COLOURS = ("red", "green", "blue")

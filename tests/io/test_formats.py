@@ -1,0 +1,220 @@
+"""Every format gives the scene that was written, and each has its own particulars."""
+
+import json
+import math
+import sys
+
+import map_files
+import numpy as np
+import pytest
+from map_files import HYDRA_OBJECT, blobs, object_list, write_json
+
+from sgalign import InputError, Scene, load
+from sgalign.io import find_scenes, read
+
+UTM = np.array([500_000.0, 5_400_000.0, 300.0])
+NAMING_FORMATS = {"own", "own_ply", "npz", "rscan", "scannet", "fusion"}
+
+
+@pytest.mark.parametrize("offset", [0, UTM], ids=["local", "utm"])
+@pytest.mark.parametrize("writer", map_files.CLOUD_WRITERS, ids=lambda writer: writer.__name__)
+def test_a_cloud_reads_back(writer, offset, tmp_path):
+    pytest.importorskip(map_files.EXTRA_MODULES.get(writer, "numpy"))
+    local = blobs()
+    scene = Scene.from_points(local.points + offset, local.instance_ids, local.labels)
+    found = load(writer(scene, tmp_path))
+    np.testing.assert_allclose(found.points, scene.points, rtol=0, atol=1e-6)
+    assert np.array_equal(found.instance_ids, scene.instance_ids)
+    assert found.labels == (scene.labels if writer.__name__ in NAMING_FORMATS else {})
+
+
+@pytest.mark.parametrize("writer", map_files.OBJECT_WRITERS, ids=lambda writer: writer.__name__)
+def test_a_list_of_objects_reads_back(writer, tmp_path):
+    scene = object_list()
+    found = load(writer(scene, tmp_path))
+    assert not found.has_points
+    assert [node % HYDRA_OBJECT for node in found.ids] == list(scene.ids)
+    assert list(found.labels.values()) == list(scene.labels.values())
+    assert np.array_equal(found.centres, scene.centres) and np.array_equal(found.sizes, scene.sizes)
+
+
+def test_units_scale_every_length(tmp_path):
+    scene = object_list()
+    found = load(map_files.hydra(scene, tmp_path), units="mm")
+    assert np.allclose(found.centres, scene.centres / 1000) and np.allclose(found.sizes, scene.sizes / 1000)
+    assert found.viewpoints.tolist() == [[0, 0, 0.001]]
+    with pytest.raises(InputError, match="units must be one of"):
+        load(tmp_path / "dsg.json", units="furlong")
+
+
+def test_content_decides_over_the_name(tmp_path):
+    path = map_files.binary_ply(blobs(), tmp_path)
+    for name in ("SCAN.PLY", "scan", "scan.txt"):
+        path = path.rename(tmp_path / name)
+        assert len(load(path).ids) == 6
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("map.obj", b"v 1 2 3", "no format that sgalign reads"),
+        ("map.pkl.gz", b"\x1f\x8b", "pickle"),
+        ("map.xlsx", b"PK\x03\x04", "CSV UTF-8"),
+        ("map.sparkdsg", b"\x00", "spark_dsg"),
+        ("map.json", b'{"hello": 1}', "is not a map"),
+        ("map.json", b'{"hello": ', "damaged or cut off"),
+        ("map.json", b"[" * 100_000, "damaged or cut off"),
+        ("map.ply", b"hello", "does not start with"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_what_is_no_map_is_refused_with_advice(name, content, cause, tmp_path):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(InputError, match=f"{name}: .*{cause}"):
+        load(tmp_path / name)
+
+
+def test_a_missing_path_and_a_plain_folder_are_named(tmp_path):
+    with pytest.raises(InputError, match="absent: no such file"):
+        load(tmp_path / "absent")
+    with pytest.raises(InputError, match="not the folder of one scan"):
+        load(tmp_path)
+
+
+def test_find_scenes_takes_a_scan_folder_as_one_map(tmp_path):
+    (tmp_path / "deep").mkdir()
+    (tmp_path / "deep" / "loop").symlink_to(tmp_path)
+    (tmp_path / "notes.md").touch()
+    expected = [map_files.npz(blobs(), tmp_path / "deep"), map_files.scannet(blobs(), tmp_path)]
+    assert find_scenes(tmp_path) == expected
+
+
+def test_scannet_loads_from_any_of_its_files_and_says_what_is_missing(tmp_path):
+    folder = map_files.scannet(blobs(), tmp_path)
+    assert {load(path).ids for path in folder.iterdir()} == {(1, 2, 3, 4, 5, 6)}
+    (folder / "scene0001_00.aggregation.json").unlink()
+    assert load(folder).ids == () and "aggregation.json is missing" in read(folder).notes[0]
+
+
+def test_scannet_segments_of_another_mesh_are_refused(tmp_path):
+    folder = map_files.scannet(blobs(), tmp_path)
+    write_json(folder / "scene0001_00_vh_clean_2.0.010000.segs.json", {"segIndices": [10, 20]})
+    with pytest.raises(InputError, match="lists 2 vertices"):
+        load(folder)
+
+
+def test_old_hydra_has_class_numbers_exact_ids_and_the_robots_path(tmp_path):
+    scene = object_list()
+    found = load(write_json(tmp_path / "dsg.json", map_files.hydra_graph(scene, old=True)))
+    assert found.ids == tuple(HYDRA_OBJECT + node for node in scene.ids)
+    assert found.labels[HYDRA_OBJECT + 1] == "1" and found.relations == ()
+    assert np.allclose(found.sizes, scene.sizes) and found.viewpoints.tolist() == [[0, 0, 1]]
+
+
+def test_hydra_without_a_box_or_a_position(tmp_path):
+    graph = map_files.hydra_graph(object_list())
+    graph["nodes"][0]["attributes"]["position"] = [None, 0, 0]
+    graph["nodes"][1]["attributes"]["bounding_box"]["type"] = "INVALID"
+    loaded = read(write_json(tmp_path / "dsg.json", graph))
+    assert (len(loaded.scene.ids), loaded.scene.dropped, loaded.scene.sizes) == (5, 1, None)
+    assert "1 of 5 are missing" in loaded.notes[0]
+
+
+def test_hydra_as_its_own_library_writes_it(tmp_path):
+    dsg = pytest.importorskip("spark_dsg")
+    graph = dsg.DynamicSceneGraph()
+    symbols = [dsg.NodeSymbol("O", number) for number in range(2)]
+    for number, symbol in enumerate(symbols):
+        attributes = dsg.ObjectNodeAttributes()
+        attributes.position, attributes.semantic_label = [number, 2, 3], 7
+        attributes.semantic_feature, attributes.mesh_connections = np.array([number, 1], np.float32), [number]
+        graph.add_node(dsg.DsgLayers.OBJECTS, symbol, attributes)
+    graph.insert_edge(*symbols)
+    mesh = dsg.Mesh()
+    mesh.set_vertices(np.arange(18.0).reshape(6, 3) / 32)
+    graph.mesh = mesh
+    graph.save(str(tmp_path / "dsg.json"), include_mesh=True)
+    found = load(tmp_path / "dsg.json")
+    first, second = (symbol.value for symbol in symbols)
+    assert found.labels == {first: "7", second: "7"} and found.relations == ((first, second, "connected to"),)
+    assert found.centres.tolist() == [[0, 2, 3], [1, 2, 3]] and found.features.tolist() == [[0, 1], [1, 1]]
+    assert found.instance_ids[:3].tolist() == [first, second, 0]
+
+
+def test_conceptgraphs_takes_its_edges_from_beside_it(tmp_path):
+    assert load(map_files.conceptgraphs(object_list(), tmp_path)).relations == ((1, 2, "on top of"),)
+
+
+def test_conceptgraphs_as_a_list_with_repeated_ids_features_and_an_empty_box(tmp_path):
+    objects = [{"id": 4, "object_tag": "cup", "bbox_center": [x, 0, 0], "clip_ft": [1, 2]} for x in (1, math.nan, 3)]
+    loaded = read(write_json(tmp_path / "nodes.json", objects))
+    assert (loaded.scene.ids, loaded.scene.dropped) == ((1, 3), 1) and "numbered from 1" in loaded.notes[0]
+    assert loaded.scene.features.tolist() == [[1, 2], [1, 2]]
+
+
+def test_fusion_loads_from_either_file(tmp_path):
+    folder = map_files.fusion(blobs(), tmp_path)
+    for path in (folder, *folder.iterdir()):
+        assert load(path).relations == ((1, 2, "attached to"),)
+    (folder / "inseg.ply").unlink()
+    with pytest.raises(InputError, match="hold no positions"):
+        load(folder / "predictions.json")
+
+
+def test_fusion_takes_the_likeliest_name_where_zero_means_impossible_or_certain(tmp_path):
+    folder = map_files.fusion(blobs(), tmp_path)
+    nodes = {"1": {"bed": -2.3, "desk": -0.1, "wall": 0}, "2": {"bed": -30.0, "desk": 0}}
+    edges = {"1_2": {"none": -3.0, "same part": -0.05}, "2_1": {"none": -0.05, "same part": -3.0}}
+    write_json(folder / "predictions.json", {"scan": {"nodes": nodes, "edges": edges}})
+    found = load(folder)
+    assert found.labels == {1: "desk", 2: "desk"} and found.relations == ((1, 2, "same part"),)
+
+
+def test_las_in_feet_is_brought_to_metres_and_degrees_are_refused(tmp_path):
+    laspy = pytest.importorskip("laspy")
+    scene = blobs()
+    earth = 'GEOGCS["NAD83",UNIT["degree",0.0174532925199433]]'
+    feet = f'COMPD_CS["a",PROJCS["b",{earth},UNIT["US survey foot",0.304800609601219]],VERT_CS["c",UNIT["metre",1]]]'
+    path = map_files.las(scene, tmp_path, vlrs=[laspy.vlrs.known.WktCoordinateSystemVlr(feet)])
+    assert np.allclose(load(path).points, scene.points * [1200 / 3937, 1200 / 3937, 1])
+    assert np.allclose(load(path, units="m").points[:, :2], scene.points[:, :2])
+    with pytest.raises(InputError, match="longitude and latitude"):
+        load(map_files.las(scene, tmp_path, vlrs=[laspy.vlrs.known.WktCoordinateSystemVlr(earth)]))
+
+
+@pytest.mark.parametrize(("name", "module"), [("map.laz", "laspy"), ("map.pcd", "pypcd4")])
+def test_a_missing_extra_is_named_with_the_file(name, module, tmp_path, monkeypatch, cli):
+    monkeypatch.setitem(sys.modules, module, None)
+    (tmp_path / name).write_bytes(b"something")
+    result = cli("inspect", tmp_path / name)
+    assert result.code == 2 and "[formats]" in result.err and name in result.err
+
+
+def test_every_real_sample_loads(data):
+    formats = data / "formats"
+    expected_objects = {
+        "scannet/scene0000_00": 67,
+        "hydra/apartment_dsg.json": 7,
+        "hydra/apartment_igx_dsg.json": 27,
+        "hydra/example_dsg.json": 65,
+        "conceptgraphs/lab_a.json": 51,
+        "conceptgraphs/lab_b.json": 25,
+        "sgaligner/scene_1": 34,
+        "sgaligner/scene_2/data.npy": 22,
+        "unlabelled/src.npy": 0,
+        "unlabelled/ref.npy": 0,
+    }
+    assert {name: len(load(formats / name).ids) for name in expected_objects} == expected_objects
+    for table in (formats / "tables").iterdir():
+        assert np.array_equal(load(table).centres, np.loadtxt(table)[:, 1:])
+    for folder in (formats / "sgaligner_subscans" / "scans").iterdir():
+        scene = load(folder)
+        assert "floor" in scene.labels.values() and scene.relations
+    graph = json.loads((formats / "hydra/example_dsg.json").read_text())
+    assert set(load(formats / "hydra/example_dsg.json").ids) == {n["id"] for n in graph["nodes"] if n["layer"] == 2}
+
+
+def test_the_real_rooms_load_with_their_labels(data):
+    for path in sorted((data / "rooms").glob("*.npz")):
+        scene, arrays = load(path), np.load(path)
+        assert np.array_equal(scene.instance_ids, arrays["instance_ids"]) and len(scene.labels) > 5

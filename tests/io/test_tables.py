@@ -1,0 +1,130 @@
+import numpy as np
+import pytest
+from map_files import blobs
+
+from sgalign import InputError, load
+from sgalign.io import read
+
+CLEAN = "id,label,x,y,z\n7,chair,1.5,-2.25,0.5\n9,coffee table,1200.75,3.0,0.125\n4,chair,0.0,1.5,2.5\n"
+GERMAN = CLEAN.replace(",", ";").replace(".", ",")
+CENTRES = [[1.5, -2.25, 0.5], [1200.75, 3.0, 0.125], [0.0, 1.5, 2.5]]
+SPELLINGS = {
+    "clean": CLEAN,
+    "decimal commas": GERMAN,
+    "as Excel saves it": "\ufeffsep=;\r\nRobot 2;;;;\r\n;;;;\r\n" + GERMAN.upper().replace("\n", ";\r\n") + ";;;;\r\n",
+    "tabs": CLEAN.replace(",", "\t"),
+    "tabs and decimal commas": GERMAN.replace(";", "\t"),
+    "quoted decimal commas": "".join(f'"{line}"\n' for line in GERMAN.splitlines()).replace(";", '","'),
+    "spaces": "# a map\n# " + CLEAN.replace(",", "   "),
+    "spaces after commas": CLEAN.replace(",", ", "),
+    "old Mac line ends": CLEAN.replace("\n", "\r"),
+    "a title with numbers": "Survey,2024,5,17\n\n" + CLEAN,
+    "thousands": GERMAN.replace("1200", "1.200"),
+    "a true minus": CLEAN.replace("-", "\u2212"),
+    "other names": CLEAN.replace("id,label,x,y,z", "Object ID,Class,Center X (m),center_y [m],CENTER_Z_M"),
+    "a total": CLEAN + "Total,,1202.25,2.25,3.125",
+    "the header again": CLEAN.replace("4,chair", "id,label,x,y,z\n4,chair"),
+    "ids as decimals": CLEAN.replace("7,", "7.0,"),
+    "no header": CLEAN.partition("\n")[2],
+    "no header, spaces": CLEAN.partition("\n")[2].replace(",", " "),
+    "no header, a title": "my map\n" + GERMAN.partition("\n")[2],
+}
+
+
+@pytest.fixture
+def table(tmp_path):
+    def write(text, name="map.csv", encoding="utf-8"):
+        (tmp_path / name).write_bytes(text.encode(encoding))
+        return tmp_path / name
+
+    return write
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_every_spelling_gives_the_same_map(spelling, table):
+    found = load(table(SPELLINGS[spelling]))
+    assert found.ids == (7, 9, 4) and found.centres.tolist() == CENTRES and found.dropped == 0
+    assert [label.lower() for label in found.labels.values()] == ["chair", "coffee table", "chair"]
+
+
+@pytest.mark.parametrize(
+    ("text", "labels"),
+    [
+        ("3 1.5 2 3\n3 4 5 6\n", {1: "3", 2: "3"}),
+        ("1.5 2 3 8\n4 5 6 8\n", {1: "8", 2: "8"}),
+        ("1.5,2,3,bed\n4,5,6,rug\n", {1: "bed", 2: "rug"}),
+        ("1.5 2 3\n4 5 6\n", {}),
+        ("z,y,x,name\n3,2,1.5,#1 fan\n6,5,4,\n", {1: "#1 fan"}),
+        ("uuid,id,x,y,z\nab,obj_a,1.5,2,3\ncd,obj_b,4,5,6\n", {}),
+    ],
+)
+def test_columns_are_found_wherever_they_stand(text, labels, table):
+    found = load(table(text))
+    assert found.ids == (1, 2) and found.centres.tolist() == [[1.5, 2, 3], [4, 5, 6]] and found.labels == labels
+
+
+def test_a_guessed_layout_is_told_and_can_be_overruled(table):
+    path = table("5 1.5 2 3\n6 4 5 6\n")
+    assert read(path).notes[0].endswith("id x y z")
+    assert load(path, label_field="1").labels == {1: "5", 2: "6"}
+
+
+@pytest.mark.parametrize("header", ["x (mm),y (mm),z (mm)", "x_mm,y_mm,z_mm", "x,y,z\nmm,mm,mm"])
+def test_units_in_the_header_are_honoured(header, table):
+    assert load(table(f"{header}\n1500,2000,3000\n")).centres.tolist() == [[1.5, 2, 3]]
+
+
+def test_ids_sizes_and_features_are_exact(table):
+    found = load(table(f"id,x,y,z,length,width,height,f0,f1\n{2**63 + 1},0,0,0,1,2,3,0.5,1\n2,1,1,1,4,5,6,,\n"))
+    assert found.ids == (2**63 + 1, 2) and found.sizes.tolist() == [[1, 2, 3], [4, 5, 6]]
+    assert found.features.tolist() == [[0.5, 1], [0, 0]]
+
+
+@pytest.mark.parametrize("gap", ["", "NaN", "#N/A", "inf"])
+@pytest.mark.parametrize("spelling", ["clean", "no header"])
+def test_a_row_without_coordinates_is_dropped_and_counted(gap, spelling, table):
+    found = load(table(SPELLINGS[spelling].replace("-2.25", gap) + "5,bed,1.5,1.5,1.5\n"))
+    assert found.ids == (9, 4, 5) and found.dropped == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (CLEAN.replace("3.0", "three"), "line 3, column y: 'three'"),
+        (CLEAN[:-9], "line 4 has 3 cells"),
+        (CLEAN.replace("coffee table", "table, round"), "line 3 has 6 cells"),
+        (CLEAN.replace("coffee", '"coffee'), "quote"),
+        (CLEAN.replace("9,", "7,"), "id 7 names more than one"),
+        (CLEAN.replace("9,", "5.69255E+18,"), "line 3, column id.*not an exact id"),
+        (CLEAN.replace("x,y,z", "lat,lon,alt"), "names no x, y and z"),
+        (CLEAN.replace("x,y,z", "x (m),y (m),z (mm)"), "mixes the units"),
+        (GERMAN.replace("2,5", "2.5"), "line 4, column z.*decimal comma"),
+        ("x\ty\tz\n1,234\t2,345\t3,456\n", "decimals or thousands"),
+        ("x,y,z\n", "no rows"),
+        ("x,y\n1,2\n", "x, y and z"),
+    ],
+    ids=lambda value: value if "\n" not in value else "",
+)
+def test_what_cannot_be_read_for_sure_is_refused_with_its_place(text, cause, table):
+    with pytest.raises(InputError, match=cause):
+        load(table(text))
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
+def test_another_encoding_is_refused_with_the_way_to_save_it(encoding, table):
+    with pytest.raises(InputError, match="CSV UTF-8"):
+        load(table(CLEAN.replace("chair", "Stühle"), encoding=encoding))
+
+
+def test_points_are_told_from_objects(table):
+    scene = blobs(points=2100)
+    rows = [
+        (",".join(map(str, xyz)), node) for xyz, node in zip(scene.points.tolist(), scene.instance_ids, strict=True)
+    ]
+    named = load(table("x,y,z,instance,label\n" + "".join(f"{xyz},{i},{scene.labels.get(i, '')}\n" for xyz, i in rows)))
+    assert np.array_equal(named.instance_ids, scene.instance_ids) and named.labels == scene.labels
+    assert np.array_equal(load(table("".join(f"{xyz},{i}\n" for xyz, i in rows))).instance_ids, scene.instance_ids)
+    assert len(load(table("".join(f"{xyz}\n" for xyz, _ in rows))).points) == 2100
+    assert load(table("1 2 3\n4 5 6\n", "few.xyz")).has_points
+    trees = np.random.default_rng(0).uniform(0, 100, (800, 3))
+    assert len(load(table("".join(f"{x} {y} {z}\n" for x, y, z in trees))).ids) == 800
