@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -143,7 +143,7 @@ def _badness(row: Row) -> tuple[bool, bool, float, float]:
     )
 
 
-def _ranked(line: Line, metrics: Sequence[Metric], found: dict[Entrant, Sequence[Estimate]]) -> Band:
+def _ranked(line: Line, metrics: Sequence[Metric], found: Mapping[Entrant, Sequence[Estimate]]) -> Band:
     """Marks the best of each figure as printed, unless all are level."""
     cells: dict[Entrant, list[Cell]] = {entrant: [] for entrant in found}
     for metric, column in zip(metrics, zip(*found.values(), strict=True), strict=True):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import chain
 from typing import TYPE_CHECKING
 
 from sgalign.io.writers import pose_text
@@ -22,10 +23,12 @@ def mosaic_page(
 ) -> str:
     """One offline HTML page that shows `built = mosaic(scenes)`, a component at a time."""
     names = [f"scene {position}" for position in range(len(scenes))] if names is None else names
-    colours = {i: nth_colour(place) for component in built.components for place, i in enumerate(component)}
+    colours = {i: nth_colour(place) for place, i in enumerate(chain.from_iterable(built.components))}
     layers = make_layers(scenes, names, [colours[i] for i in range(len(scenes))])
     links = _links("Links", "The alignments that hold the mosaic together.", layers, built.links, SLATE)
-    rejected = _links("Rejected", "Alignments that the others contradict.", layers, built.rejected, RED)
+    rejected = _links(
+        "Rejected", "Alignments that broke a cycle, or failed a second look.", layers, built.rejected, RED
+    )
     views = []
     for group, component in enumerate(built.components):
         together = upright(layers, {i: built.poses[i] for i in component})
@@ -35,7 +38,7 @@ def mosaic_page(
             View(
                 "Before", "Apart", "Set apart; lines join scenes that fit", apart, lines=links, apart=True, group=group
             ),
-            View("After", "Mosaic", fitted, together, group=group),
+            View("After", "Mosaic", fitted, together, colours_objects=bool(built.objects[group]), group=group),
         ]
     tables = [_scenes(layers, built), _objects(layers, built), links, rejected]
     groups = [

@@ -47,7 +47,7 @@ def side_by_side(layers: Sequence[Layer], placements: Placements) -> Placements:
     clouds = {i: moved(T, layers[i].bulk) for i, T in placements.items()}
     sizes = np.array([np.ptp(cloud, axis=0) for cloud in clouds.values()])
     gap_m = max(GAP_SHARE * np.median(sizes[:, :2].mean(axis=1)), MIN_GAP_M)
-    row_depth_m = sizes[:, 1].max() + gap_m
+    row_depth_m = sizes[:, 1:].sum(axis=1).max() + gap_m  # seen at a slant, a scene hides about its height of floor
     columns = int(np.ceil(np.sqrt(GRID_ASPECT * len(clouds) * row_depth_m / (sizes[:, 0].mean() + gap_m))))
     apart, left_m = {}, 0.0
     for position, (i, cloud) in enumerate(clouds.items()):
