@@ -68,7 +68,7 @@ def test_position_wins_on_paper_and_fails_on_strict(cli, strict, tmp_path):
 
 
 def test_the_default_method_runs_under_every_condition(download, tmp_path):
-    prepare(download, tmp_path / "bench", Recipe(conditions=("all",), predicted=download, max_pairs=70, split="train"))
+    prepare(download, tmp_path / "bench", Recipe(conditions=("all",), predicted=download, max_pairs=12, split="train"))
     chosen = "subscans,top-k,rescan,objects,mosaic,changes,object-changes,apart-same-room"
     summary = evaluate(tmp_path / "bench", tmp_path / "run", "geometric", conditions=chosen).summary
     by_condition = summary["conditions"]

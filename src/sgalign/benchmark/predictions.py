@@ -174,7 +174,7 @@ class PredictionsFile:
             check_version(decode_json(line, _Stamp).version or VERSION, VERSION)
             pair = decode_json(line, Prediction).pair
         except msgspec.DecodeError as error:
-            raise InputError(f"{error}; each line must be one JSON object, as docs/benchmark.md describes") from error
+            raise InputError(f"{error}; write one JSON object on each line, with null for NaN or Infinity") from error
         if pair not in pairs:
             raise InputError(f"the benchmark has no pair {pair!r}; were the predictions made for another one?")
         if pair in self._places:

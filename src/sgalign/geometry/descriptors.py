@@ -8,23 +8,23 @@ from __future__ import annotations
 
 import numpy as np
 
-from sgalign.geometry.compiled import kernel
+from sgalign.geometry.compiled import lean_kernel
 
 RINGS = 5
 LAYERS = 9
 FACINGS = 2
 
 
-def spin_images(points: np.ndarray, normals: np.ndarray, rows: np.ndarray, radius_m: float) -> np.ndarray:
+def spin_images(points: np.ndarray, normals: np.ndarray, rows: np.ndarray, radius: float) -> np.ndarray:
     """A unit vector for each of `rows`, as (rows, LAYERS, RINGS * FACINGS).
 
     Normals may have either sign: turning one over reverses the layers of its image, and changes nothing else.
     """
     along = np.ptp(points, axis=0).argmax()
     order = np.argsort(points[:, along], kind="stable")
-    slabs = np.searchsorted(points[order, along], points[rows, along, None] + [-radius_m, radius_m])
+    slabs = np.searchsorted(points[order, along], points[rows, along, None] + [-radius, radius])
     images = np.zeros((len(rows), LAYERS, RINGS, FACINGS), np.float32)
-    _accumulate(points[order] / radius_m, normals[order], np.argsort(order)[rows], slabs, images)
+    _accumulate(points[order] / radius, normals[order], np.argsort(order)[rows], slabs, images)
     images = np.sqrt(images.reshape(len(rows), LAYERS, -1))  # or the point's own plane would drown the rest
     return images / np.sqrt((images**2).sum(axis=(1, 2), keepdims=True))
 
@@ -35,7 +35,7 @@ def similarities(images: np.ndarray, others: np.ndarray) -> np.ndarray:
     return np.maximum(images.reshape(len(images), -1) @ flat, images[:, ::-1].reshape(len(images), -1) @ flat)
 
 
-@kernel
+@lean_kernel
 def _accumulate(
     points: np.ndarray, normals: np.ndarray, rows: np.ndarray, slabs: np.ndarray, images: np.ndarray
 ) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from sgalign.geometry.rigid import moved
+from sgalign.matching.affinity import plain_word
 from sgalign.result import Alignment, Match
 from sgalign.scene import Scene
 
@@ -16,7 +17,7 @@ def position(src: Scene, ref: Scene) -> Alignment:
 
 def label(src: Scene, ref: Scene) -> Alignment:
     """Objects with the same label score 1, all others 0."""
-    src_labels, ref_labels = ([scene.labels.get(i, "").casefold().split() for i in scene.ids] for scene in (src, ref))
+    src_labels, ref_labels = ([plain_word(scene.labels.get(i, "")) for i in scene.ids] for scene in (src, ref))
     scores = np.array([[bool(a) and a == b for b in ref_labels] for a in src_labels], float)
     scores = scores.reshape(len(src.ids), len(ref.ids))
     return Alignment(src.ids, ref.ids, scores, mutual_best(src, ref, scores, floor=0.0))

@@ -11,6 +11,9 @@ from numpy.typing import ArrayLike
 
 from sgalign.geometry.consensus import consensus_pose, thinned
 from sgalign.geometry.descriptors import similarities, spin_images
+from sgalign.geometry.rigid import inverse, moved
+from sgalign.matching.clouds.prepared import cloud_of, voxel_for
+from sgalign.matching.geometric import judge
 from sgalign.matching.plugins import checked_correspondences
 from sgalign.result import Alignment
 from sgalign.scene import Scene
@@ -37,7 +40,18 @@ class _Patches:
 def register(
     found: Alignment, src: Scene, ref: Scene, settings: Settings, extractor: Extractor | None = None
 ) -> Alignment:
-    return pose_from_ranking(found, src, ref, settings, extractor)
+    """Add a pose to a ranking, if the default aligner's verdict accepts it. The method's own matches stay."""
+    fitted = pose_from_ranking(found, src, ref, settings, extractor)
+    if fitted.T_ref_from_src is None:
+        return fitted
+    judged = judge(src, ref, fitted.T_ref_from_src, settings)
+    return replace(
+        fitted,
+        T_ref_from_src=judged.T_ref_from_src,
+        information=judged.information,
+        confidence=judged.confidence,
+        reason=judged.reason,
+    )
 
 
 def pose_from_ranking(
@@ -71,6 +85,7 @@ def point_correspondences(
     """The default Extractor for clouds: in each matched pair of objects, the points that resemble each other most."""
     if not matches:
         return np.empty((0, 2, 3))
+    voxel_m = max(voxel_for(src, voxel_m), voxel_for(ref, voxel_m))
     ours, theirs = (scene.derived((_Patches, voxel_m), partial(_patches, scene, voxel_m)) for scene in (src, ref))
     found = [_resembling(ours[a], theirs[b]) for a, b in matches if a in ours and b in theirs]
     return np.concatenate([np.empty((0, 2, 3)), *found])
@@ -92,24 +107,15 @@ def _resembling(ours: _Patches, theirs: _Patches) -> np.ndarray:
 
 
 def _patches(scene: Scene, voxel_m: float) -> dict[int, _Patches]:
-    points, normals, nodes = _surface(scene, voxel_m)
-    members = {
-        scene.ids[row]: thinned(np.flatnonzero(nodes == row), POINTS_PER_OBJECT) for row in np.unique(nodes[nodes >= 0])
-    }
-    if not members:
+    cloud = cloud_of(scene, voxel_m)
+    surface, present = cloud.surface, np.flatnonzero(cloud.areas[: len(scene.ids)])
+    if len(present) == 0:
         return {}
-    images = spin_images(points, normals, np.concatenate(list(members.values())), RADIUS_VOXELS * voxel_m)
-    by_object = np.split(images, np.cumsum([len(rows) for rows in members.values()])[:-1])
-    return {node: _Patches(points[rows], own) for (node, rows), own in zip(members.items(), by_object, strict=True)}
-
-
-def _surface(scene, voxel_m):
-    from scipy.spatial import cKDTree
-
-    c = np.floor((scene.points - scene.points.min(0)) / voxel_m).astype(np.int64)
-    key = ((c[:, 0] * 4096 + c[:, 1]) * 4096 + c[:, 2]) * 4096 + scene.point_nodes + 1
-    u, inv, n = np.unique(key, return_inverse=True, return_counts=True)
-    p = np.stack([np.bincount(inv, a) for a in scene.points.T], 1) / n[:, None]
-    nb = p[cKDTree(p).query(p, 12)[1]]
-    nb -= nb.mean(1, keepdims=True)
-    return p, np.ascontiguousarray(np.linalg.eigh(nb.transpose(0, 2, 1) @ nb)[1][:, :, 0]), u % 4096 - 1
+    members = [thinned(np.flatnonzero(surface.nodes == node), POINTS_PER_OBJECT) for node in present]
+    images = spin_images(surface.points, surface.normals, np.concatenate(members), RADIUS_VOXELS)
+    by_object = np.split(images, np.cumsum([len(rows) for rows in members])[:-1])
+    points = moved(inverse(cloud.T_own_from_scene), voxel_m * surface.points)
+    return {
+        scene.ids[node]: _Patches(points[rows], own)
+        for node, rows, own in zip(present, members, by_object, strict=True)
+    }
