@@ -32,7 +32,7 @@ def strength(link: Link) -> tuple[float, int]:
 
 
 class Assembly:
-    """Every link is either `held`, having joined two groups or agreed with the poses within one, or still `loose`."""
+    """A link is `loose` until it is discarded or `held`, which means that the poses within a group agree with it."""
 
     def __init__(self, graph: PoseGraph) -> None:
         count = len(graph.centres)
@@ -40,6 +40,7 @@ class Assembly:
         self.poses = np.tile(np.eye(4), (count, 1, 1))
         self.groups: list[tuple[int, ...]] = [(index,) for index in range(count)]
         """Per fragment, the sorted members of its group."""
+        self.links: list[Link] = []
         self.held: list[Link] = []
         self.loose: list[Link] = []
         self._neighbours: list[set[int]] = [set() for _ in range(count)]
@@ -48,7 +49,13 @@ class Assembly:
         return self.groups[first] is self.groups[second]
 
     def add(self, links: Iterable[Link | None]) -> None:
-        self.loose += filter(None, links)
+        found = list(filter(None, links))
+        self.links += found
+        self.loose += found
+
+    def discard(self, links: Iterable[Link]) -> None:
+        dropped = set(links)
+        self.loose = [link for link in self.loose if link not in dropped]
 
     def join(self, links: Iterable[Link]) -> None:
         """Join groups by these loose links, strongest first; then hold every loose link that the poses bear out."""
@@ -67,8 +74,7 @@ class Assembly:
             self._neighbours[link.src].add(link.ref)
             self._neighbours[link.ref].add(link.src)
         self.held += borne_out
-        taken = set(borne_out)
-        self.loose = [link for link in self.loose if link not in taken]
+        self.discard(borne_out)
 
     def bridges(self) -> list[Bridge]:
         """The best supported bridge for each two groups with links between them, strongest first."""

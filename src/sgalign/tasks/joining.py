@@ -25,6 +25,7 @@ SHORTLIST = 40
 LATER_TRIES = 6  # further pairs of fragments that a group with no link to the outside may try
 GROUP_TRIES = 2  # other groups that it may then be aligned with, merged
 MOST_RIVALS = 20  # however many fragments there are, each is only ever compared with about so many
+REFUTING = 2  # triangles, all broken; one alone does not say which of its sides is at fault
 UNANIMOUS = 3  # so many sure links, with none against, need no second look
 LOOP_HOPS = 3  # fragments further apart in the graph than this, yet close in space, may close a loop
 DRIFT = 0.1  # the most that a chain of links is believed to err, as a share of its length
@@ -47,7 +48,7 @@ class Joiner:
         """The poses, the groups, the links that hold them together, and those rejected."""
         assembly = self._assembly
         self._try_pairs((one, other) for one, ranked in enumerate(self._shortlists) for other in ranked[:FIRST_TRIES])
-        assembly.join(self._seeds())
+        self._seed()
         while self._cross_bridges() or self._try_more_pairs() or self._try_groups():
             pass
         self._try_pairs(self._loop_candidates())
@@ -69,23 +70,22 @@ class Joiner:
         self._assembly.add(self._linker.run([Job(src, ref) for src, ref in rows.tolist()]))
         return True
 
-    def _seeds(self) -> list[Link]:
-        """Each fragment's strongest link, if it is the other end's strongest too or closes a triangle."""
-        onto: defaultdict[int, dict[int, np.ndarray]] = defaultdict(dict)
-        strongest: dict[int, Link] = {}
-        for link in sorted(filter(self._sure, self._assembly.loose), key=strength):
-            onto[link.src][link.ref], onto[link.ref][link.src] = link.T_ref_from_src, inv(link.T_ref_from_src)
-            strongest[link.src] = strongest[link.ref] = link
+    def _seed(self) -> None:
+        """Discard the links that triangles refute. Join by each fragment's strongest, where triangles bear it out.
 
-        def closes_triangle(link: Link) -> bool:
-            detours = [onto[via][link.ref] @ T for via, T in onto[link.src].items() if link.ref in onto[via]]
-            return bool(detours) and bool(self._graph.agree([link] * len(detours), np.array(detours)).any())
-
-        return [
+        A link in no triangle counts only if it is the strongest at both its ends.
+        """
+        sure = sorted(filter(self._sure, self._assembly.loose), key=strength)
+        votes = _triangle_votes(sure, self._graph)
+        refuted = [link for link in sure if len(votes[link]) >= REFUTING and not votes[link].any()]
+        self._assembly.discard(refuted)
+        standing = set(sure) - set(refuted)
+        strongest = {end: link for link in sure if link in standing for end in (link.src, link.ref)}
+        self._assembly.join(
             link
             for link in dict.fromkeys(strongest.values())
-            if strongest[link.src] is strongest[link.ref] or closes_triangle(link)
-        ]
+            if (votes[link].mean() >= 0.5 if len(votes[link]) else strongest[link.src] is strongest[link.ref])
+        )
 
     def _cross_bridges(self) -> bool:
         """Cross the bridges that are beyond doubt or, failing that, take a second look at each group's strongest."""
@@ -185,7 +185,7 @@ class Joiner:
         poses = graph.optimised(links, poses, firsts)
         kept = [link for link, agrees in zip(links, graph.agree(links, relative(links, poses)), strict=True) if agrees]
         accepted = set(kept)
-        return poses, groups, kept, [link for link in assembly.held + assembly.loose if link not in accepted]
+        return poses, groups, kept, [link for link in assembly.links if link not in accepted]
 
     def _placed_centres(self) -> np.ndarray:
         return np.array([moved(T, centre) for T, centre in zip(self._assembly.poses, self._graph.centres, strict=True)])
@@ -199,3 +199,15 @@ class Joiner:
     def _adjacency(self, src: np.ndarray, ref: np.ndarray, values: np.ndarray) -> sparse.csr_array:
         count = len(self._shortlists)
         return sparse.csr_array((values, (src.astype(np.int32), ref.astype(np.int32))), (count, count))
+
+
+def _triangle_votes(links: Sequence[Link], graph: PoseGraph) -> dict[Link, np.ndarray]:
+    """For each link, whether each way round by a third fragment gives the same pose."""
+    onto: defaultdict[int, dict[int, np.ndarray]] = defaultdict(dict)
+    for link in links:
+        onto[link.src][link.ref], onto[link.ref][link.src] = link.T_ref_from_src, inv(link.T_ref_from_src)
+    votes = {}
+    for link in links:
+        detours = [onto[via][link.ref] @ T for via, T in onto[link.src].items() if link.ref in onto[via]]
+        votes[link] = graph.agree([link] * len(detours), np.array(detours).reshape(-1, 4, 4))
+    return votes

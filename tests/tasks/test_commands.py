@@ -1,0 +1,99 @@
+import csv
+import json
+
+import numpy as np
+import pytest
+
+from sgalign import Scene, load, save
+from sgalign.geometry.rigid import inverse, rmse_m
+from sgalign.synthetic import disguise, make_rescan, make_room, object_map, overlapping_views
+
+
+def saved(folder, **scenes):
+    for name, scene in scenes.items():
+        save(scene, folder / f"{name}.sgscene")
+    return [folder / f"{name}.sgscene" for name in scenes]
+
+
+@pytest.fixture(scope="module")
+def views():
+    return overlapping_views(make_room(1, points_per_m2=250), 1, 3, overlap=(0.5, 0.9))
+
+
+@pytest.fixture
+def fragments(views, tmp_path):
+    return saved(tmp_path, a=views[0].scene, b=views[1].scene, c=views[2].scene, other=make_room(9, "bathroom", 100))
+
+
+def test_mosaic_writes_poses_a_cloud_and_a_graph(cli, views, fragments, tmp_path):
+    out = tmp_path / "out"
+    run = cli("mosaic", *fragments, "--out", out, "--report", tmp_path / "m.html")
+    summary = json.loads((out / "mosaic.json").read_text())
+    assert run.code == 0 and "4 scenes in 2 components" in run.out
+    assert summary["components"] == [[0, 1, 2], [3]]
+    assert rmse_m(np.array(summary["poses"][2]), views[0].T_from(views[2]), views[2].scene.points) < 0.03
+    cloud, graph = load(out / "component-0.ply"), load(out / "component-0.sgscene")
+    assert len(cloud.points) == sum(len(view.scene.points) for view in views)
+    assert cloud.ids == graph.ids == tuple(thing["id"] for thing in summary["objects"][0])
+    with (out / "objects.csv").open() as table:
+        assert len(list(csv.DictReader(table))) == sum(len(load(path).ids) for path in fragments)
+    assert (tmp_path / "m.html").stat().st_size > 10_000
+
+    assert cli("mosaic", *fragments[:2], "--out", out).code == 0
+    assert not (out / "component-1.ply").exists()
+    assert cli("mosaic", out / "component-0.ply", fragments[2], "--out", out).code == 2
+
+
+def test_mosaic_exits_1_when_nothing_joins(cli, fragments, tmp_path):
+    run = cli("mosaic", fragments[0], fragments[3], "--out", tmp_path / "out", "--json")
+    assert (run.code, json.loads(run.out)["components"]) == (1, [[0], [1]])
+
+
+@pytest.mark.parametrize("command", ["mosaic", "locate"])
+def test_one_unreadable_file_among_many_is_named_before_any_work(cli, fragments, tmp_path, command, monkeypatch):
+    monkeypatch.setattr("sgalign.matching.geometric.align_geometric", None)
+    (tmp_path / "broken.ply").write_text("ply\nformat ascii 1.0\nelement ver")
+    option = ("--out", tmp_path / "out") if command == "mosaic" else ("--save", tmp_path / "out.sgatlas")
+    run = cli(command, *fragments, tmp_path / "broken.ply", *option)
+    assert run.code == 2 and "broken.ply" in run.err and run.err.count("\n") == 1
+    assert not option[1].exists()
+
+
+def test_locate_ranks_maps_and_reuses_them_from_an_atlas(cli, tmp_path):
+    rooms = {name: object_map(make_room(seed, points_per_m2=100)) for seed, name in enumerate("abcd")}
+    view = disguise(rooms["c"], 0, 0.03)
+    query, *maps = saved(tmp_path, query=view.scene, **rooms)
+    atlas = tmp_path / "some.sgatlas"
+    first = cli("locate", query, *maps[1:], "--json", "--save", atlas)
+    best, *rest = json.loads(first.out)
+    assert first.code == 0 and best["map"] == str(maps[2])
+    assert rmse_m(np.array(best["T_ref_from_src"]), inverse(view.T_view_from_scene), view.scene.centres) < 0.05
+    assert [entry["T_ref_from_src"] for entry in rest] == [None, None]
+    assert cli("locate", query, atlas, "--json").out == first.out
+    assert len(json.loads(cli("locate", query, maps[0], atlas, "--json").out)) == 4
+    assert cli("locate", query, atlas, "--save", atlas).code == 2
+    nowhere = cli("locate", query, *maps[:2])
+    assert nowhere.code == 1 and "No map fits" in nowhere.out
+
+
+def test_changes_prints_the_report_and_keeps_huge_ids_exact(cli, tmp_path):
+    rescan, huge = make_rescan(0, "dining room", 100), 2**60
+    before, after = (
+        Scene.from_objects([huge + i for i in s.ids], s.centres, {huge + i: text for i, text in s.labels.items()})
+        for s in (rescan.before, rescan.after)
+    )
+    paths = saved(tmp_path, before=before, after=after)
+    run = cli("changes", *paths, "--json", "--report", tmp_path / "c.html")
+    report = json.loads(run.out)
+    assert run.code == 0 and {"moved", "added", "removed", "unseen"} <= report.keys()
+    assert {move["after_id"] for move in report["moved"]} == {str(huge + node) for node in rescan.moved}
+    assert (tmp_path / "c.html").exists()
+    assert f"{len(rescan.moved)} moved" in cli("changes", *paths).out
+
+
+def test_changes_refuses_strangers_bare_clouds_and_overwriting(cli, fragments, tmp_path):
+    strangers = cli("changes", fragments[0], fragments[3])
+    assert strangers.code == 1 and "No trustworthy alignment" in strangers.out
+    bare = cli("changes", fragments[0], *saved(tmp_path, bare=Scene.from_points(np.eye(3))))
+    assert bare.code == 2 and "bare.sgscene" in bare.err
+    assert cli("changes", *fragments[:2], "--report", fragments[0]).code == 2
