@@ -6,6 +6,7 @@ python benchmarks/scale.py --scan 3RScan/7272e161-a01b-20f6-8b5a-0b97efeb6545
 
 import argparse
 import json
+import math
 import subprocess
 import sys
 import time
@@ -19,6 +20,7 @@ from sgalign.benchmark.prepare import prepare
 from sgalign.benchmark.recipe import Recipe
 
 SAMPLE_S = 0.2
+PAIRS_PER_ROOM = 25  # a room and its rescan nearly always give more
 MEGABYTE = 10**6
 
 
@@ -40,15 +42,15 @@ def measured(*arguments: object) -> str:
 
 def time_generated(pairs: int, method: str, workers: int, folder: Path) -> None:
     bench, run, spread = folder / "bench", folder / "run", ("--workers", workers)
+    rooms = math.ceil(pairs / PAIRS_PER_ROOM)
     print(f"{pairs:,} synthetic pairs, {method}, {workers} workers")
-    print("  prepare", measured("prepare", "--generate", pairs, "--max-pairs", pairs, "--out", bench, *spread))
+    print("  prepare", measured("prepare", "--generate", rooms, "--max-pairs", pairs, "--out", bench, *spread))
     print("  eval   ", measured("eval", bench, "--method", method, "--out", run, *spread))
     print("  score  ", measured("score", bench, run / "predictions.jsonl", "--out", folder / "scored", *spread))
     summary = json.loads((run / "summary.json").read_text())
     disk = sum(path.stat().st_size for path in bench.rglob("*")) / MEGABYTE
-    print(
-        f"  {disk:.0f} MB on disk; MRR {summary['mrr']:.3f}, RR {summary['rr']:.1f}, wrong {summary['wrong_poses']:.1f}"
-    )
+    print(f"  {summary['pairs']:,} pairs in {disk:.0f} MB on disk")
+    print(f"  MRR {summary['mrr']:.3f}, RR {summary['rr']:.1f}, wrong poses {summary['wrong_poses']:.1f}")
 
 
 def time_cut(scan: Path, folder: Path) -> None:

@@ -1,6 +1,7 @@
 import json
 import shutil
 import zipfile
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -34,7 +35,8 @@ def test_the_same_seed_gives_the_same_bytes_on_any_worker_count(tmp_path):
     with Executor(2) as executor:
         prepare(None, tmp_path / "two", recipe, executor)
     assert contents(tmp_path / "one") == contents(tmp_path / "two")
-    assert open_benchmark(tmp_path / "one").description.counts["subscans"] == 50
+    rooms = Counter(pair.room for pair in open_benchmark(tmp_path / "one").pairs())
+    assert list(rooms.values()) == [13, 13, 12, 12]
 
 
 def test_pairs_do_not_depend_on_which_other_conditions_or_rooms_are_made(download, everything, tmp_path):

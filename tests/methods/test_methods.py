@@ -60,6 +60,16 @@ def test_a_ranking_of_unrelated_rooms_gets_no_pose():
         assert found.T_ref_from_src is None and found.reason
 
 
+@pytest.mark.parametrize("simplify", [lambda scene: scene, object_map])
+def test_a_ranking_gets_no_pose_in_a_symmetric_room(simplify):
+    room = make_room(6)
+    points = room.points - room.points.mean(axis=0)
+    half, ids = points[points[:, 0] > 0], room.instance_ids[points[:, 0] > 0]
+    labels = room.labels | {node + 1000: label for node, label in room.labels.items()}
+    twin = simplify(Scene.from_points(np.vstack([half, half * (-1, -1, 1)]), np.append(ids, ids + 1000), labels))
+    assert align(disguise(twin, 0, 0.01).scene, disguise(twin, 1, 0.01).scene, "label").T_ref_from_src is None
+
+
 def test_object_maps_register_from_their_centres():
     room = object_map(make_room(4))
     view = disguise(room, 0, noise_m=0.02)

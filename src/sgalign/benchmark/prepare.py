@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import math
 import shutil
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
@@ -94,11 +95,11 @@ class _Catalogue:
                 continue  # how many rooms were already under way depends on the workers, so none of them counts
             self.notes.skipped |= built.skipped
             self.notes.virtual_sweeps += built.virtual_sweeps
-            yield from filter(self._admit, built.cases)
+            yield from self._admitted(built.cases, rooms_left=len(self.source.rooms) - done + 1)
             if self.progress is not None:
                 self.progress(done, len(self.source.rooms))
         if conditions.OTHER_ROOM in self.recipe.conditions:
-            yield from filter(self._admit, self._strangers())
+            yield from self._admitted(self._strangers(), rooms_left=1)
 
     def manifest(self, cases_hash: str) -> Manifest:
         recipe = self.recipe
@@ -120,16 +121,22 @@ class _Catalogue:
     def _is_full(self) -> bool:
         return self.counts[self.recipe.conditions[0]] == self.recipe.max_pairs
 
-    def _admit(self, case: Case) -> bool:
-        if self.counts[case.condition] == self.recipe.max_pairs:
-            return False
+    def _admitted(self, cases: Iterable[Case], rooms_left: int) -> Iterator[Case]:
+        """Under a limit, a room gets an even share of what is left of it."""
+        limit, earlier = self.recipe.max_pairs, self.counts.copy()
+        for case in cases:
+            share = math.inf if limit is None else (limit - earlier[case.condition]) / rooms_left
+            if self.counts[case.condition] - earlier[case.condition] < share:
+                self._note(case)
+                yield case
+
+    def _note(self, case: Case) -> None:
         self.counts[case.condition] += 1
         if isinstance(case, Mosaic):
             self.scenes.update([*case.fragments, case.whole])
         else:
             self.scenes.update([case.src, case.ref, None if case.truth is None else case.truth.whole])
             self.pairs.append(msgspec.structs.replace(case, truth=None))
-        return True
 
     def _strangers(self) -> Iterator[Pair]:
         """For each overlapping pair, its source against a sub-scan of another room."""

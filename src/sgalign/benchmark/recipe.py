@@ -25,7 +25,7 @@ class Recipe:
     generate: int | None = None
     """How many rooms to generate, in place of reading scans."""
     max_pairs: int | None = None
-    """The most cases that any one condition keeps."""
+    """The most cases that any one condition keeps, spread over the rooms."""
     predicted: Path | None = None
     """A folder with a second segmentation of each scan, under the scan's name."""
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,7 +11,7 @@ import click
 
 from sgalign.cli.common import Command, note
 
-LOGGED_STEPS = 10  # lines of progress where stderr is a file
+LOG_EVERY_S = 5  # where stderr is a file
 
 
 def executor_options(command: Command) -> Command:
@@ -41,9 +42,12 @@ def progress_bar(what: str) -> Iterator[Callable[[int, int], None]]:
 
     console = Console(stderr=True)
     if not console.is_terminal:
+        logged_at = time.monotonic()
 
         def log(done: int, total: int) -> None:
-            if done * LOGGED_STEPS // total > (done - 1) * LOGGED_STEPS // total:
+            nonlocal logged_at
+            if done == total or time.monotonic() - logged_at > LOG_EVERY_S:
+                logged_at = time.monotonic()
                 note(f"{done:,} of {total:,} {what}")
 
         yield log

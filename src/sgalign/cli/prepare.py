@@ -31,7 +31,9 @@ from sgalign.cli.options import executor_options, progress_bar
 )
 @click.option("--predicted", type=Path, metavar="DIR", help="Second segmentations, each named after its scan.")
 @click.option("--generate", type=click.IntRange(min=1), metavar="ROOMS", help="Use generated rooms in place of ROOT.")
-@click.option("--max-pairs", type=click.IntRange(min=1), metavar="N", help="Stop at this many pairs.")
+@click.option(
+    "--max-pairs", type=click.IntRange(min=1), metavar="N", help="Keep at most this many, spread over the rooms."
+)
 @executor_options
 def command(
     root: Path | None, out: Path, conditions: str, workers: int | None, cluster: str | None, **rest: Any
