@@ -91,3 +91,10 @@ def test_the_same_input_gives_the_same_page_even_under_an_undecodable_name():
     room = make_room(0, points_per_m2=20)
     first, second = (alignment_page(room, room, truth(room, room), ("caf\udce9.ply", "b")) for _ in range(2))
     assert first.encode() == second.encode()
+
+
+def test_names_lose_only_the_folders_that_they_share():
+    room = make_room(0, points_per_m2=5)
+    names = ["/maps/scene_1/data.npy", "/maps/scene_2/data.npy"]
+    shown = [layer.name for layer in make_layers([room, room], names, ["#000000"] * 2)]
+    assert shown == ["scene_1/data.npy", "scene_2/data.npy"]

@@ -32,9 +32,13 @@ class Layer:
     """The scene's points that are drawn, shuffled, so that any first part of them is a fair sample."""
 
     @cached_property
+    def points(self) -> np.ndarray:
+        return self.scene.points[self.rows]
+
+    @cached_property
     def bulk(self) -> np.ndarray:
         """A sample of the points, or else the centres, less any strays."""
-        sample = self.scene.points[self.rows[:SAMPLE_POINTS]] if self.scene.has_points else self.scene.centres
+        sample = self.points[:SAMPLE_POINTS] if self.scene.has_points else self.scene.centres
         reach_m = np.linalg.norm(sample - np.median(sample, axis=0), axis=1)
         return sample[reach_m <= STRAY_FACTOR * np.quantile(reach_m, 0.9, method="lower")]
 
@@ -66,7 +70,6 @@ class Layer:
 
     def to_json(self) -> dict[str, Any]:
         scene = self.scene
-        points = scene.points[self.rows] - self.origin
         return {
             "name": self.name,
             "colour": self.colour,
@@ -75,9 +78,9 @@ class Layer:
             "shell": self.labelled(FLOOR_WORDS | WALL_WORDS),
             "walls": self.walls(),
             "centres": _packed(scene.centres - self.origin, "<f4"),
-            "points": _packed(points, "<f4"),
+            "points": _packed(self.points - self.origin, "<f4"),
             "nodes": _packed(scene.point_nodes[self.rows], "<i2"),
-            "spacing": _spacing_m(points),
+            "spacing": spacing_m(self.points),
             "radius": float(np.linalg.norm(self.bulk - self.origin, axis=1).max()),
         }
 
@@ -88,8 +91,8 @@ def make_layers(scenes: Sequence[Scene], names: Sequence[str], colours: Sequence
     counts = [len(scene.points) for scene in scenes]
     most = _fair_share(counts, MAX_PAGE_POINTS)
     return [
-        Layer(scene, str(name), colour, rng.choice(count, min(count, most), replace=False))
-        for scene, name, colour, count in zip(scenes, names, colours, counts, strict=True)
+        Layer(scene, name, colour, rng.choice(count, min(count, most), replace=False))
+        for scene, name, colour, count in zip(scenes, _without_shared_folders(names), colours, counts, strict=True)
     ]
 
 
@@ -99,6 +102,14 @@ def plane_normal(points: np.ndarray) -> np.ndarray | None:
         return None
     variances, axes = np.linalg.eigh(np.cov(points.T))
     return axes[:, 0] if variances[0] < FLAT_RATIO * variances[1] else None
+
+
+def _without_shared_folders(names: Sequence[str]) -> list[str]:
+    """Long paths would push what tells them apart out of sight."""
+    paths = [str(name).rstrip("/").split("/") for name in names]
+    while all(len(path) > 1 and path[0] == paths[0][0] for path in paths):
+        paths = [path[1:] for path in paths]
+    return ["/".join(path) for path in paths]
 
 
 def _fair_share(counts: Sequence[int], budget: int) -> int:
@@ -111,7 +122,7 @@ def _fair_share(counts: Sequence[int], budget: int) -> int:
     return max(counts)
 
 
-def _spacing_m(points: np.ndarray) -> float:
+def spacing_m(points: np.ndarray) -> float:
     """The side of the patch of surface that a point stands for, where points are rather sparse."""
     if len(points) <= SPACING_NEIGHBOURS:
         return 0.0

@@ -10,7 +10,7 @@ import numpy as np
 
 from sgalign.geometry.rigid import make_pose, moved
 from sgalign.report.document import asset, render
-from sgalign.report.layers import Layer
+from sgalign.report.layers import Layer, spacing_m
 from sgalign.report.staging import Placements
 
 SCRIPTS = (
@@ -130,10 +130,16 @@ def _view_json(view: View, layers: Sequence[Layer]) -> dict[str, Any]:
         "arrows": view.arrows,
         "apart": view.apart,
         "placed": placed,
+        "maxSpacing": None if view.apart else _joint_spacing_m(view, layers),
         "bottom": cloud[:, 2].min(),
         "top": cloud[:, 2].max(),
         "cut": TOP_SHARE if has_surfaces and _has_ceiling(cloud) else 1.0,
     }
+
+
+def _joint_spacing_m(view: View, layers: Sequence[Layer]) -> float:
+    """Where many layers overlap, smaller dots close the surface. The factor leaves two layers' dots as they are."""
+    return np.sqrt(2) * spacing_m(np.concatenate([moved(T, layers[i].points) for i, T in view.placements.items()]))
 
 
 def _has_ceiling(cloud: np.ndarray) -> bool:

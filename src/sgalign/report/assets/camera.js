@@ -76,3 +76,10 @@ function boxOf(places) {
   const ranges = [0, 1, 2].map((axis) => rangeOf(places.map((place) => place[axis])));
   return { low: ranges.map(([low]) => low), high: ranges.map(([, high]) => high) };
 }
+
+// The places less the outermost `share` of them at both ends of each axis.
+function trimmed(places, share) {
+  const skipped = Math.floor(share * places.length);
+  const sorted = [0, 1, 2].map((axis) => Float64Array.from(places, (place) => place[axis]).sort());
+  return places.filter((place) => sorted.every((all, i) => all[skipped] <= place[i] && place[i] <= all.at(-1 - skipped)));
+}

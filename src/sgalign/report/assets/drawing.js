@@ -10,6 +10,7 @@ const CROWD = 600; // and past this many, markers are drawn finer
 const MANY_PATCHES = 40;
 const SCENE_NAME_DROP_PX = 28;
 const WALL_STUB = 0.1; // the share of the height that is left of a wall that is cut away
+const FRINGE = 0.004; // the share of a cloud on each side that may fall outside the opening view
 const IDENTITY = [1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1, 0];
 
 class Drawing {
@@ -36,7 +37,7 @@ class Drawing {
   setView(view) {
     Object.assign(this, { view, colourBy: view.colourBy, cut: view.cut });
     const layers = [...view.poses.keys()];
-    const outlines = layers.map((layer) => this.outlineOf([layer.whole]));
+    const outlines = layers.map((layer) => trimmed(this.outlineOf([layer.whole]), layer.hasPoints ? FRINGE : 0));
     this.patches = view.apart
       ? layers.map((layer, i) => ({ ...boxOf(outlines[i]), name: layer.name }))
       : [boxOf(outlines.flat())];
@@ -76,9 +77,10 @@ class Drawing {
     const heightAt = (share) => view.bottom + share * (view.top - view.bottom);
     const maxHeight = this.cut < 1 ? heightAt(this.cut) : Infinity;
     const wallHeight = this.cutsWalls ? Math.min(maxHeight, heightAt(WALL_STUB)) : maxHeight;
+    const limits = { maxHeight, wallHeight, maxSpacing: view.maxSpacing };
     this.projections = new Map([...view.poses].map(([layer, pose]) => [layer, camera.projection(pose)]));
     this.cloud.clear();
-    for (const [layer, pose] of view.poses) this.cloud.add(layer, pose, camera, maxHeight, wallHeight);
+    for (const [layer, pose] of view.poses) this.cloud.add(layer, pose, camera, limits);
 
     const projection = camera.projection(IDENTITY);
     const project = (place) => applyPose(projection, place);
@@ -161,7 +163,7 @@ class Drawing {
     const projection = this.camera.projection(IDENTITY);
     for (const { low, high, name } of this.patches) {
       const [x, y] = applyPose(projection, [(low[0] + high[0]) / 2, low[1], this.view.bottom]);
-      this.marks.name([x, y + SCENE_NAME_DROP_PX], name.split(/[/\\]/).findLast(Boolean) ?? "");
+      this.marks.name([x, y + SCENE_NAME_DROP_PX], name);
     }
   }
 

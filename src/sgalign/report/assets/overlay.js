@@ -5,7 +5,7 @@ const SCALE_BAR_PX = 90;
 const GRID_SQUARES = 5;
 const ARROW_PX = 10;
 const LINE_BOW = 0.12; // lines arch by this share of their length, so that parallel ones stay apart from the scene
-const MAX_NAME_LENGTH = 32;
+const MAX_NAME_LENGTH = 24;
 
 // The largest of 1, 2, 5, 10, 20... that is at most `value`.
 function roundDown(value) {

@@ -15,7 +15,7 @@ function drawPlots() {
       font: { family: style.fontFamily, size: 12, color: soft },
       paper_bgcolor: card,
       plot_bgcolor: card,
-      margin: { l: 48, r: 16, t: 30, b: 40 },
+      margin: { l: 48, r: 16, t: 30, b: 54 },
       showlegend: true,
       legend: { orientation: "h", x: 0, y: 1.02, yanchor: "bottom" },
       hovermode: "x unified",

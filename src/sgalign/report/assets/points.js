@@ -36,11 +36,12 @@ class PointPainter {
 
   // `pose` places the layer in the view, where points above `maxHeight` are left out, and walls that are in
   // the way end at `wallHeight`.
-  add(layer, pose, camera, maxHeight, wallHeight) {
+  add(layer, pose, camera, { maxHeight, wallHeight, maxSpacing }) {
     const { width, height, depths, slots } = this;
     const { points, nodes } = layer;
     const m = Float64Array.from(camera.projection(pose), (value) => value * this.density);
-    const wanted = Math.round(DOT_PER_SPACING * layer.spacing * camera.pixelsPerMetre * this.density);
+    const spacing = Math.min(layer.spacing, maxSpacing ?? Infinity);
+    const wanted = Math.round(DOT_PER_SPACING * spacing * camera.pixelsPerMetre * this.density);
     const size = Math.min(Math.max(wanted, MIN_DOT_PX), MAX_DOT_PX);
     const disc = discOffsets(size, width);
     const firstObject = layer.whole.slot - WHOLE_LAYER;
