@@ -182,10 +182,18 @@ def test_las_in_feet_is_brought_to_metres_and_degrees_are_refused(tmp_path):
         load(map_files.las(scene, tmp_path, vlrs=[laspy.vlrs.known.WktCoordinateSystemVlr(earth)]))
 
 
-@pytest.mark.parametrize(("name", "module"), [("map.laz", "laspy"), ("map.pcd", "pypcd4")])
+def test_an_old_organised_pcd_with_padding_and_holes(tmp_path):
+    header = "VERSION .5\nFIELDS x y z _ instance _\nSIZE 4 4 4 1 4 1\nTYPE F F F U U U\nCOUNT 1 1 1 2 1 1\n"
+    rows = "5400000.125 2 3 0 0 7 0 \nnan nan nan 0 0 0 0\n"
+    (tmp_path / "a.pcd").write_text(f"{header}WIDTH 1\nHEIGHT 2\nPOINTS 2\nDATA ascii\n{rows}", newline="\r\n")
+    found = load(tmp_path / "a.pcd")
+    assert (found.points.tolist(), found.ids, found.dropped) == ([[5400000.125, 2, 3]], (7,), 1)
+
+
+@pytest.mark.parametrize(("name", "module"), [("map.laz", "laspy"), ("map.pcd", "lzf")])
 def test_a_missing_extra_is_named_with_the_file(name, module, tmp_path, monkeypatch, cli):
     monkeypatch.setitem(sys.modules, module, None)
-    (tmp_path / name).write_bytes(b"something")
+    (tmp_path / name).write_text("FIELDS x\nSIZE 4\nTYPE F\nPOINTS 1\nDATA binary_compressed\n")
     result = cli("inspect", tmp_path / name)
     assert result.code == 2 and "[formats]" in result.err and name in result.err
 

@@ -49,14 +49,17 @@ def command(path: Path, list_all: bool, as_json: bool, loading: dict[str, Any]) 
 
 
 def _survey(path: Path, loading: dict[str, Any]) -> Survey:
+    from sgalign.benchmark.survey import survey_benchmark
     from sgalign.io import read, survey
     from sgalign.io.formats import is_scan_folder
+    from sgalign.tasks import ATLAS_SUFFIX, Atlas
 
+    if path.suffix.lower() == ATLAS_SUFFIX:
+        atlas = Atlas.load(path)
+        rows = [{"map": name, **survey.counts_of(atlas[index])} for index, name in enumerate(atlas.names)]
+        return survey.Survey("atlas", {"maps": len(rows)}, [], rows)
     if not path.is_dir() or is_scan_folder(path):
         return survey.survey_map(read(path, **loading))
-
-    from sgalign.benchmark.survey import survey_benchmark
-
     if benchmark := survey_benchmark(path):
         return benchmark
     return survey.survey_download(path) if survey.is_download(path) else survey.survey_folder(path, **loading)

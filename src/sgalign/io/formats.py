@@ -59,6 +59,7 @@ _PICKLE = "is a pickle, which could run code when opened; save the points and id
 ADVICE_BY_SUFFIX = {
     **dict.fromkeys((".pkl", ".pkl.gz", ".pickle", ".pth", ".pt"), _PICKLE),
     **dict.fromkeys((".xlsx", ".xls", ".ods"), "is a spreadsheet workbook; save the sheet as 'CSV UTF-8'"),
+    ".sgatlas": "is an atlas of many maps, not one; give it to `sgalign locate` as a MAP",
     ".sparkdsg": "is Spark-DSG's binary format; open it with spark_dsg and save it under a .json name",
 }
 

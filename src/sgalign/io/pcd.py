@@ -1,4 +1,4 @@
-"""The Point Cloud Library's PCD, through pypcd4."""
+"""The Point Cloud Library's PCD: ASCII, binary, or compressed with LZF."""
 
 from __future__ import annotations
 
@@ -12,47 +12,64 @@ from sgalign.errors import InputError, require
 from sgalign.io.fields import cloud
 from sgalign.io.files import check_unpacked, cut_off, foreign_parser
 from sgalign.io.loaded import Choices, Loaded
+from sgalign.io.rows import Column, read_binary_rows, read_text_rows
 from sgalign.scene import MAX_POINTS, check_count
 
 MAX_HEADER_BYTES = 2**16
 MAX_VALUES_PER_POINT = 4096  # PCL's widest descriptors have about 2,000
+TYPES = {"f4", "f8", *(f"{kind}{size}" for kind in "iu" for size in (1, 2, 4, 8))}
 
 
 def read_pcd(path: Path, choices: Choices) -> Loaded:
-    pypcd4 = require("pypcd4", "formats")
-    with path.open("rb") as file, foreign_parser():
-        count = _checked_count(file, path.stat().st_size)
-        file.seek(0)
-        rows = np.atleast_1d(pypcd4.PointCloud.from_fileobj(file).pc_data)
-    if len(rows) < count:
-        raise cut_off(f"its header lists {count:,} points, and {len(rows):,} follow")
-    return cloud({name: rows[name] for name in rows.dtype.names or ()}, choices, "PCD")
+    with path.open("rb") as file:
+        header = _read_header(file)
+        count, columns = int(header["POINTS"][0]), _columns(header)
+        check_count(count, MAX_POINTS, "points")
+        if count <= 0:
+            raise InputError("there are no points; export the cloud again")
+        match header["DATA"][0].lower():
+            case "ascii":
+                rows = read_text_rows(file, columns, count, "point")
+            case "binary":
+                rows = read_binary_rows(file, columns, count, "point", "<")
+            case "binary_compressed":
+                rows = _read_packed_rows(file, columns, count, path.stat().st_size)
+            case other:
+                raise InputError(f"{other[:40]!r} is no encoding of PCD; export it as ascii or binary")
+    return cloud({name: rows[str(position)] for position, name in enumerate(header["FIELDS"])}, choices, "PCD")
 
 
-def _checked_count(file: BinaryIO, size_bytes: int) -> int:
-    """The number of points, once the header is known to claim no more than the file can hold."""
-    header: dict[bytes, list[bytes]] = {}
-    while b"DATA" not in header and (line := file.readline(MAX_HEADER_BYTES - file.tell())):
-        key, *values = line.split() or [b""]
+def _read_header(file: BinaryIO) -> dict[str, list[str]]:
+    header: dict[str, list[str]] = {}
+    while "DATA" not in header and (line := file.readline(MAX_HEADER_BYTES - file.tell())):
+        key, *values = line.decode("utf-8-sig", errors="replace").split() or [""]
         header[key.upper()] = values
-    for key in (b"FIELDS", b"SIZE", b"TYPE", b"COUNT", b"POINTS", b"DATA"):
+    for key in ("FIELDS", "SIZE", "TYPE", "POINTS", "DATA"):
         if not header.get(key):
-            raise InputError(f"the PCD header has no {key.decode()} line; export it again as PCD 0.7")
-    count, repeats = int(header[b"POINTS"][0]), [int(value) for value in header[b"COUNT"]]
-    check_count(count, MAX_POINTS, "points")
-    check_count(sum(map(abs, repeats)), MAX_VALUES_PER_POINT, "values per point")
-    if count <= 0:
-        raise InputError("there are no points; export the cloud again")
-    data_bytes = count * sum(int(size) * repeat for size, repeat in zip(header[b"SIZE"], repeats, strict=True))
-    if header[b"DATA"][0] == b"ascii":
-        stored_bytes = count * sum(repeats)
-    elif header[b"DATA"][0] == b"binary":
-        stored_bytes = data_bytes
-    else:
-        stored_bytes, unpacked_bytes = struct.unpack("<II", file.read(8))
-        if unpacked_bytes != data_bytes:
-            raise ValueError("its packed data is not of the size that its header lists")
+            raise InputError(f"the PCD header has no {key} line; export the cloud again")
+    return header
+
+
+def _columns(header: dict[str, list[str]]) -> list[Column]:
+    """Named by position, since padding gives several fields the name `_`."""
+    repeats = [int(value) for value in header.get("COUNT", ["1"] * len(header["FIELDS"]))]
+    types = [kind.lower() + size for kind, size in zip(header["TYPE"], header["SIZE"], strict=False)]
+    if not len(header["FIELDS"]) == len(repeats) == len(types) or min(repeats) < 1 or not set(types) <= TYPES:
+        raise InputError("the PCD header's FIELDS, SIZE, TYPE and COUNT do not agree; export the cloud again")
+    check_count(sum(repeats), MAX_VALUES_PER_POINT, "values per point")
+    return [
+        (str(position), kind, () if repeat == 1 else (repeat,))
+        for position, (kind, repeat) in enumerate(zip(types, repeats, strict=True))
+    ]
+
+
+def _read_packed_rows(file: BinaryIO, columns: list[Column], count: int, size_bytes: int) -> np.ndarray:
+    """Packed data holds one whole field after another."""
+    lzf = require("lzf", "formats")
+    with foreign_parser():
+        packed_bytes, unpacked_bytes = struct.unpack("<II", file.read(8))
+        if packed_bytes > size_bytes - file.tell() or unpacked_bytes != count * np.dtype(columns).itemsize:
+            raise cut_off(f"its header lists {count:,} points, and its packed data is of another size")
         check_unpacked(unpacked_bytes, size_bytes)
-    if stored_bytes > size_bytes - file.tell():
-        raise cut_off(f"its header lists {count:,} points, and fewer follow")
-    return count
+        content = lzf.decompress(file.read(packed_bytes), unpacked_bytes)
+        return np.frombuffer(content, [(name, f"<{kind}", (count, *shape)) for name, kind, shape in columns])[0]

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import codecs
-import warnings
 from dataclasses import dataclass, field, replace
-from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 
@@ -13,8 +11,9 @@ import numpy as np
 
 from sgalign.errors import InputError
 from sgalign.io.fields import INSTANCE_NAMES, cloud, described, named
-from sgalign.io.files import check_file, count_lines, cut_off, decode_json, read_records, reading
+from sgalign.io.files import check_file, count_lines, cut_off, decode_json, reading
 from sgalign.io.loaded import Choices, Loaded
+from sgalign.io.rows import Column, read_binary_rows, read_text_rows
 from sgalign.scene import MAX_POINTS, Scene, check_count
 
 OBJECT_COMMENT = "comment sgalign object"
@@ -136,18 +135,15 @@ def _read_element(file: BinaryIO, element: _Element, header: _Header) -> dict[st
     if element.count == 0 or not element.properties:
         return {}
     lengths = _first_list_lengths(file, element, header.byte_order)
-    columns: list[tuple[str, str, tuple[int, ...]]] = []
+    columns: list[Column] = []
     for position, prop in enumerate(element.properties):
         if prop.length_type is not None:
             columns.append((f"length{position}", prop.length_type, ()))
         columns.append((str(position), prop.type, (lengths[position],) if position in lengths else ()))
     if header.byte_order is None:
-        rows = _read_text_rows(file, element, columns)
+        rows = read_text_rows(file, columns, element.count, element.name)
     else:
-        dtype = np.dtype([(name, header.byte_order + kind, shape) for name, kind, shape in columns])
-        if dtype.itemsize * element.count > Path(file.name).stat().st_size:
-            raise cut_off(f"its header lists {element.count:,} {element.name} rows, and fewer follow")
-        rows = read_records(file, dtype, element.count)
+        rows = read_binary_rows(file, columns, element.count, element.name, header.byte_order)
     if any((rows[f"length{position}"] != length).any() for position, length in lengths.items()):
         raise InputError(f"its {element.name} rows hold lists of varying length; export points or triangles only")
     return {prop.name: rows[str(position)] for position, prop in enumerate(element.properties)}
@@ -172,23 +168,6 @@ def _first_list_lengths(file: BinaryIO, element: _Element, byte_order: str | Non
             lengths[position] = items
         offset += items * (1 if byte_order is None else np.dtype(prop.type).itemsize)
     return lengths
-
-
-def _read_text_rows(file: BinaryIO, element: _Element, columns: list[tuple[str, str, tuple[int, ...]]]) -> np.ndarray:
-    """Text may hold more digits than its declared type, and "7.0" for an int, so all that fits is read as double."""
-    dtype = np.dtype([(name, kind if kind in ("i8", "u8") else "f8", shape) for name, kind, shape in columns])
-    lines = islice((line for line in file if not line.isspace()), element.count)
-    try:
-        with warnings.catch_warnings(action="ignore"):  # numpy warns of no rows; they are counted below
-            rows = np.loadtxt(lines, dtype, comments=None, ndmin=1, encoding="latin-1")
-    except ValueError as error:
-        raise ValueError(f"in the {element.name} rows, {str(error).split(';')[0]}") from error
-    if len(rows) < element.count:
-        raise cut_off(f"its header lists {element.count:,} {element.name} rows, and {len(rows):,} follow")
-    for name, kind, _ in columns:
-        if kind in ("u2", "u4"):
-            rows[name][rows[name] == np.iinfo(kind).max] = -1  # as `whole_numbers` reads the binary form
-    return rows
 
 
 def _ids_are_on_faces(header: _Header) -> bool:
