@@ -91,11 +91,11 @@ def _layout(main: str) -> list[tuple[str, tuple[Metric, ...], Sequence[str]]]:
 
 
 def _balanced(positives: Sequence[Row], negatives: Sequence[Row]) -> tuple[Row, ...]:
-    """The negatives with as many positives from the same scans, since precision depends on that balance."""
-    wanted = Counter(row.scan for row in negatives)
+    """The negatives with as many positives from the same rooms, since precision depends on that balance."""
+    wanted = Counter(row.room for row in negatives)
     chosen = []
     for row in positives:
-        if wanted[row.scan] > 0:
-            wanted[row.scan] -= 1
+        if wanted[row.room] > 0:
+            wanted[row.room] -= 1
             chosen.append(row)
     return (*chosen, *negatives)

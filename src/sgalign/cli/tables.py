@@ -49,4 +49,5 @@ def _folded(grid: list[list[str]], width: int) -> list[list[list[str]]]:
         if len(parts[-1]) > 1 and sum(widths[taken] for taken in parts[-1]) + widths[column] > width:
             parts.append([0])
         parts[-1].append(column)
-    return [[[line[column] for column in part] for line in grid] for part in parts]
+    tables = [[[line[column] for column in part] for line in grid] for part in parts]
+    return [[line for line in table if any(line)] for table in tables]
