@@ -93,6 +93,11 @@ def test_the_same_input_gives_the_same_page_even_under_an_undecodable_name():
     assert first.encode() == second.encode()
 
 
+def test_a_pose_that_is_more_likely_wrong_is_not_called_aligned():
+    room = make_room(0, points_per_m2=5)
+    assert ">Unverified pose<" in alignment_page(room, room, truth(room, room, np.eye(4), confidence=0.0))
+
+
 def test_names_lose_only_the_folders_that_they_share():
     room = make_room(0, points_per_m2=5)
     names = ["/maps/scene_1/data.npy", "/maps/scene_2/data.npy"]

@@ -15,7 +15,7 @@ from sgalign.report.comparison import Entrant, aligned_lines, main_line
 Plot = dict[str, Any]
 
 ERROR_LIMITS_M = np.geomspace(0.001, 1, 61)  # from below any sensor's noise to plainly wrong
-TICK_LETTERS = 14
+TICK_LETTERS = 12  # a line, so that every condition's name fits under its bars
 WIDE_FROM_BARS = 6  # conditions; more of them need the page's whole width
 
 
@@ -59,7 +59,12 @@ def _by_condition(entrants: Sequence[Entrant], metric: Metric, name: str, titles
         _trace(entrant, type="bar", x=ticks) | _with_intervals([estimate(metric, entrant.rows(key)) for key in titles])
         for entrant in entrants
     ]
-    plot = _plot(f"{name} by condition", traces, {"type": "category", "showgrid": False}, f".{metric.digits}f")
+    for trace in traces:  # or a bar of no height would look like a condition that was not run
+        trace.update(
+            text=["0" if value == 0 else "" for value in trace["y"]], textposition="outside", hoverinfo="name+y"
+        )
+    x_axis = {"type": "category", "showgrid": False, "tickangle": 0, "tickfont": {"size": 10}}
+    plot = _plot(f"{name} by condition", traces, x_axis, f".{metric.digits}f")
     return plot | {"wide": len(titles) >= WIDE_FROM_BARS}
 
 

@@ -6,6 +6,7 @@ const HOME_PITCH = 0.9; // steep enough to see over the near wall of a room
 const TURN_PER_PIXEL = 0.007;
 const FRAME_SHARE = 0.92;
 const CAPTION_PX = 30; // kept free at the bottom
+const NAME_PX = 12; // and at the top
 const MIN_FRAME_M = 1;
 
 function dot(a, b) {
@@ -51,9 +52,15 @@ class Camera {
     const ranges = axes.map((axis) => rangeOf(places.map((place) => dot(place, axis))));
     const middles = ranges.map(([low, high]) => (low + high) / 2);
     const [widthM, heightM] = ranges.map(([low, high]) => Math.max(high - low + 2 * marginM, MIN_FRAME_M));
-    this.target = [0, 1, 2].map((i) => dot(middles, axes.map((axis) => axis[i])));
-    this.pixelsPerMetre = FRAME_SHARE * Math.min(this.width / widthM, Math.max(this.height - CAPTION_PX, 1) / heightM);
-    this.pan(0, -CAPTION_PX / 2);
+    this.target = [0, 1, 2].map((i) =>
+      dot(
+        middles,
+        axes.map((axis) => axis[i]),
+      ),
+    );
+    this.pixelsPerMetre =
+      FRAME_SHARE * Math.min(this.width / widthM, Math.max(this.height - CAPTION_PX - NAME_PX, 1) / heightM);
+    this.pan(0, (NAME_PX - CAPTION_PX) / 2);
   }
 
   // The pose that takes a layer's coordinates to (x, y, depth) in pixels.
@@ -81,5 +88,7 @@ function boxOf(places) {
 function trimmed(places, share) {
   const skipped = Math.floor(share * places.length);
   const sorted = [0, 1, 2].map((axis) => Float64Array.from(places, (place) => place[axis]).sort());
-  return places.filter((place) => sorted.every((all, i) => all[skipped] <= place[i] && place[i] <= all.at(-1 - skipped)));
+  return places.filter((place) =>
+    sorted.every((all, i) => all[skipped] <= place[i] && place[i] <= all.at(-1 - skipped)),
+  );
 }

@@ -94,7 +94,15 @@ class Sketch {
     const [right, y] = [this.width - 14, this.height - 12];
     const left = right - metres * pixelsPerMetre;
     const colour = themeColour("soft");
-    this.polyline([[left, y - 4], [left, y], [right, y], [right, y - 4]], colour);
+    this.polyline(
+      [
+        [left, y - 4],
+        [left, y],
+        [right, y],
+        [right, y - 4],
+      ],
+      colour,
+    );
     this.write(`${metres.toLocaleString("en", { maximumSignificantDigits: 1 })} m`, (left + right) / 2, y - 5, colour);
   }
 

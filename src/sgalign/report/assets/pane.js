@@ -125,7 +125,9 @@ class Pane {
       this.draggedPx = 0;
     });
     on("lostpointercapture", (event) => pointers.delete(event.pointerId));
-    on("pointermove", (event) => (pointers.has(event.pointerId) ? this.drag(event) : this.point(thingUnder(event), event)));
+    on("pointermove", (event) =>
+      pointers.has(event.pointerId) ? this.drag(event) : this.point(thingUnder(event), event),
+    );
     on("pointerleave", () => this.point(null));
     on("click", (event) => this.draggedPx < CLICK_SLACK_PX && viewer.select(viewer.rowOf(thingUnder(event))));
     on("dblclick", () => viewer.goToSelected());
@@ -157,7 +159,8 @@ class Pane {
     tip.hidden = thing === null;
     if (thing === null) return;
     const { layer, node } = thing;
-    const lines = node === WHOLE_LAYER ? ["unlabelled", layer.name] : [nameOf(thing), `id ${layer.ids[node]}`, layer.name];
+    const lines =
+      node === WHOLE_LAYER ? ["unlabelled", layer.name] : [nameOf(thing), `id ${layer.ids[node]}`, layer.name];
     tip.replaceChildren(...lines.map((line) => textElement("p", line)));
     tip.style.left = "0";
     tip.style.left = `${Math.min(event.offsetX + TIP_OFFSET_PX, this.camera.width - tip.offsetWidth - 1)}px`;

@@ -49,7 +49,9 @@ class PointPainter {
     const [upX, upY, upZ, lift] = pose.slice(8);
     if (layer.hasPoints) this.reach = Math.max(this.reach, Math.ceil(size / 2));
     for (let i = 0; i < nodes.length; i++) {
-      const x = points[3 * i], y = points[3 * i + 1], z = points[3 * i + 2];
+      const x = points[3 * i],
+        y = points[3 * i + 1],
+        z = points[3 * i + 2];
       const left = m[0] * x + m[1] * y + m[2] * z + m[3] - size / 2;
       const top = m[4] * x + m[5] * y + m[6] * z + m[7] - size / 2;
       if (left < 0 || top < 0 || left >= width - size || top >= height - size) continue;
@@ -71,7 +73,8 @@ class PointPainter {
     const { width, depths, slots, reach } = this;
     const perPixel = 1 / (camera.pixelsPerMetre * this.density * Math.max(top - bottom, MIN_FRAME_M));
     const [risePerRow, risePerDepth] = [camera.down[2] * perPixel, camera.ahead[2] * perPixel];
-    const riseAtTop = (camera.target[2] - bottom) / Math.max(top - bottom, MIN_FRAME_M) - (risePerRow * this.height) / 2;
+    const riseAtTop =
+      (camera.target[2] - bottom) / Math.max(top - bottom, MIN_FRAME_M) - (risePerRow * this.height) / 2;
     const pixels = this.image.data.fill(0);
     const [across, down, fullStep] = [reach, reach * width, EDGE_STEP * reach];
     for (let pixel = down; pixel < slots.length - down; pixel++) {
@@ -83,7 +86,8 @@ class PointPainter {
         stepShare(depth - depths[pixel - down], fullStep) +
         stepShare(depth - depths[pixel + down], fullStep);
       const light = 1 / (1 + EDGE_DARKNESS * behind);
-      const from = 4 * slots[pixel], to = 4 * pixel;
+      const from = 4 * slots[pixel],
+        to = 4 * pixel;
       const rise = riseAtTop + (risePerRow * pixel) / width + risePerDepth * depth;
       const haze = FLOOR_HAZE * (1 - stepShare(rise, HAZE_HEIGHT));
       for (let channel = 0; channel < 3; channel++) {

@@ -1,7 +1,12 @@
 // Matrices: shown rounded, copied in full.
 "use strict";
 
-const MATRIX_DIGITS = { minimumFractionDigits: 4, maximumFractionDigits: 4, useGrouping: false, signDisplay: "negative" };
+const MATRIX_DIGITS = {
+  minimumFractionDigits: 4,
+  maximumFractionDigits: 4,
+  useGrouping: false,
+  signDisplay: "negative",
+};
 
 function textElement(tag, textContent) {
   return Object.assign(document.createElement(tag), { textContent });

@@ -125,7 +125,9 @@ class Viewer {
     this.filter.addEventListener("input", () => this.keepOnly(this.filter.value));
     this.groupChoice?.addEventListener("input", () => this.showGroup(this.groupChoice.selectedIndex));
     document.addEventListener("keydown", (event) => event.key === "Escape" && this.select(null));
-    matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => this.panes.forEach((p) => p.redraw(true)));
+    matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () =>
+      this.panes.forEach((p) => p.redraw(true)),
+    );
   }
 }
 
