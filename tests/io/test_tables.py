@@ -97,6 +97,7 @@ def test_a_row_without_coordinates_is_dropped_and_counted(gap, spelling, table):
         (CLEAN.replace("9,", "7,"), "id 7 names more than one"),
         (CLEAN.replace("9,", "5.69255E+18,"), "line 3, column id.*not an exact id"),
         (CLEAN.replace("x,y,z", "lat,lon,alt"), "names no x, y and z"),
+        ("name,note,mrr,rr,time\nfirst,,0.5,1.5,2.5\n", "names no x, y and z"),
         (CLEAN.replace("x,y,z", "x (m),y (m),z (mm)"), "mixes the units"),
         (GERMAN.replace("2,5", "2.5"), "line 4, column z.*decimal comma"),
         ("x\ty\tz\n1,234\t2,345\t3,456\n", "decimals or thousands"),

@@ -141,7 +141,10 @@ def _print(src: Scene, ref: Scene, found: Alignment, names: tuple[str, str]) -> 
         click.secho(f"No trustworthy alignment (confidence {found.confidence:.2f})", bold=True)
         click.echo(common.printable(found.reason))
         return
-    click.secho(f"Aligned with confidence {found.confidence:.2f}", bold=True)
+    verdict = (
+        f"Aligned with confidence {found.confidence:.2f}" if found.confidence else "A pose, without any confidence"
+    )
+    click.secho(verdict, bold=True)
     click.echo("T_ref_from_src takes src onto ref, in metres: p_ref = T_ref_from_src @ [x, y, z, 1] of src")
     common.print_pose(T)
     click.echo(f"It turns src by {angle_deg(T):.1f} degrees and moves its origin by {math.hypot(*T[:3, 3]):,.3f} m.")

@@ -161,7 +161,7 @@ def _from_values(rows: list[Row], delimiter: str) -> Layout | None:
     damaged = [line for line, cells in spoken if len(cells) == width and sum(map(is_number, cells)) >= 2]
     first_line = min(numeric[0][0], *damaged)
     columns = [[cells[column] for _, cells in full if not is_missing(cells[column])] for column in range(width)]
-    _refuse_unknown_header([row for row in rows if row[0] < first_line], sum(map(bool, columns)))
+    _refuse_unknown_header([row for row in rows if row[0] < first_line], width)
     is_numeric = [2 * sum(map(is_number, column)) > len(column) for column in columns]
     is_whole = [all(_is_whole(cell) for cell in column) for column in columns]
     starts = [start for start in range(width - 2) if all(is_numeric[start : start + 3])]
@@ -189,7 +189,8 @@ def _is_whole(cell: str) -> bool:
 
 def _refuse_unknown_header(rows_above: list[Row], width: int) -> None:
     """Guessing by position would misread columns that the user has named in some other order."""
-    for line, cells in rows_above[-1:]:
+    for line, cells in reversed(rows_above):
         names = [cell.strip() for cell in cells if cell.strip()]
-        if len(names) == width and not is_comment(cells) and not any(is_number(n) or is_missing(n) for n in names):
-            raise InputError(f"line {line} names no x, y and z (it has {', '.join(names)}); name the coordinates so")
+        if len(cells) == width and len(names) >= 3 and not is_comment(cells) and not any(map(is_number, names)):
+            shown = ", ".join(names)[:200]
+            raise InputError(f"line {line} names no x, y and z (it has {shown}); give the coordinates those names")
