@@ -44,6 +44,22 @@ def test_mosaic_writes_poses_a_cloud_and_a_graph(cli, views, fragments, tmp_path
     assert cli("mosaic", out / "component-0.ply", fragments[2], "--out", out).code == 2
 
 
+def test_a_folder_stands_for_its_maps_less_the_output_and_the_query(cli, fragments, tmp_path):
+    ranking = json.loads(cli("locate", fragments[0], tmp_path, "--json").out)
+    assert {entry["map"] for entry in ranking} == set(map(str, fragments[1:]))
+    for _ in range(2):
+        run = cli("mosaic", tmp_path, "--out", tmp_path / "out", "--json")
+        assert json.loads(run.out)["scenes"] == list(map(str, fragments))
+    (tmp_path / "empty").mkdir()
+    assert "holds no maps" in cli("locate", fragments[0], tmp_path / "empty").err
+
+
+def test_mosaic_leaves_a_users_own_files_alone(cli, fragments, tmp_path):
+    (tmp_path / "objects.csv").write_text("mine")
+    assert cli("mosaic", *fragments, "--out", tmp_path).code == 2
+    assert (tmp_path / "objects.csv").read_text() == "mine"
+
+
 def test_mosaic_exits_1_when_nothing_joins(cli, fragments, tmp_path):
     run = cli("mosaic", fragments[0], fragments[3], "--out", tmp_path / "out", "--json")
     assert (run.code, json.loads(run.out)["components"]) == (1, [[0], [1]])

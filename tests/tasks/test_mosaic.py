@@ -71,6 +71,17 @@ def test_an_object_seen_many_times_is_one_node_that_remembers_its_sources():
     assert np.allclose(Scene.from_points(merged.points, merged.instance_ids).centres, merged.centres)
 
 
+def test_an_object_that_one_fragment_split_is_still_one_node():
+    room = make_room(1, "bedroom", points_per_m2=250)
+    bed = next(node for node, label in room.labels.items() if label == "bed")
+    half = (room.instance_ids == bed) & (room.points[:, 0] > room.centres[room.index[bed], 0])
+    split = Scene.from_points(room.points, np.where(half, 999, room.instance_ids), {**room.labels, 999: "bed"})
+    built = mosaic([split, *(disguise(room, seed, 0.01).scene for seed in range(2))])
+    (merged,) = (thing for thing in built.objects[0] if thing.label == "bed")
+    assert {(0, bed), (0, 999)} < set(merged.sources) and len(merged.sources) == 4
+    assert len(built.objects[0]) == len(room.ids)
+
+
 def test_object_maps_and_a_cloud_merge_too():
     room = make_room(4)
     views = [disguise(object_map(room), seed, 0.03) for seed in range(3)]

@@ -26,7 +26,7 @@ def test_a_mosaic_loses_completeness_not_accuracy_for_fragments_left_out():
 def test_changes_are_counted_against_the_record():
     labels = {node: f"thing {node}" for node in range(1, 10)}
     grid = np.array([[x, y, 0] for x in range(3) for y in range(3)], float)
-    shifted = grid + np.outer(np.isin(np.arange(1, 10), [1, 3, 9]), [0, 0, 1])
+    shifted = grid + np.outer(np.isin(np.arange(1, 10), [1, 3, 9]), [0, 0, 0.5])
     before = Scene.from_objects(list(labels), grid, labels)
     after = Scene.from_objects([1, 2, 3, 4, 6, 7, 8, 9], np.delete(shifted, 4, axis=0), labels)
     change = Change(moved={1: None, 2: None}, nonrigid=(9,), removed=(5,))

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from sgalign.cli import EXIT_NO_ALIGNMENT, common
+from sgalign.cli.folders import expanded
 from sgalign.errors import InputError
 
 if TYPE_CHECKING:
@@ -51,7 +52,8 @@ def command(
       sgalign locate here.ply rooms/*.ply --save rooms.sgatlas
       sgalign locate there.ply rooms.sgatlas --json
 
-    T_ref_from_src takes coordinates in QUERY to coordinates in the map. Exit status 1 means that no map fits.
+    A MAP can be a folder of maps. T_ref_from_src takes coordinates in QUERY to coordinates in the map.
+    Exit status 1 means that no map fits.
     """
     from sgalign.io.atomic import protect_inputs
     from sgalign.tasks import ATLAS_SUFFIX
@@ -59,6 +61,7 @@ def command(
 
     if save is not None and not _is_atlas(save):
         raise InputError(f"{save}: --save writes an atlas; end the name with {ATLAS_SUFFIX}")
+    maps = expanded(maps, but=query)
     protect_inputs([save], maps)
     scene, *loaded = common.load_scenes(
         [query, *(path for path in maps if not _is_atlas(path))], loading, outputs=[save]

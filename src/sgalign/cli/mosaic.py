@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from sgalign.cli import EXIT_NO_ALIGNMENT, common
+from sgalign.cli.folders import expanded
 from sgalign.cli.options import executor_options
 from sgalign.errors import InputError
 
@@ -52,17 +53,17 @@ def command(
       sgalign mosaic sweeps/*.ply --out flat
       sgalign mosaic robot1.csv robot2.csv robot3.csv --out site --report site.html
 
-    DIR gets mosaic.json and poses.csv, objects.csv, and component-N.ply and component-N.sgscene for each place.
-    Exit status 1 means that no two of the scenes could be joined.
+    A SCENE can be a folder of maps. DIR gets mosaic.json and poses.csv, objects.csv, and component-N.ply and
+    component-N.sgscene for each place. Exit status 1 means that no two of the scenes could be joined.
     """
     from sgalign.io.atomic import write_file
     from sgalign.tasks import mosaic
 
-    earlier = [path for path in out.glob("component-*") if COMPONENT_FILE.fullmatch(path.name)]
-    outputs = [out / SUMMARY, out / POSES, out / OBJECTS, *earlier]
+    paths = expanded(paths, but=out)
+    earlier = [path for path in sorted(out.glob("*")) if _is_ours(path.name)]
     if report is not None and report.resolve().parent == out.resolve() and _is_ours(report.name):
         raise InputError(f"{report}: the mosaic itself is written there; give the report another name")
-    scenes = common.load_scenes(paths, loading, outputs=[*outputs, report])
+    scenes = common.load_scenes(paths, loading, outputs=[*earlier, report])
     if earlier and not (out / SUMMARY).exists():
         raise InputError(f"{earlier[0]}: would be replaced, and is not from an earlier mosaic; choose another --out")
     with common.announce_compilation():
@@ -108,7 +109,7 @@ def _write(built: Mosaic, summary: dict[str, Any], out: Path, earlier: list[Path
     ]
     writers.write_csv(out / OBJECTS, ("component", "id", "label", "x", "y", "z", "scene", "id_in_scene"), sightings)
 
-    written = []
+    written = [out / SUMMARY, out / POSES, out / OBJECTS]
     for number, members in enumerate(built.components):
         merged = built.merged(number)
         counts = [len(built.scenes[index].points) or len(built.scenes[index].ids) for index in members]

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sgalign.matching.affinity import plain_word
 from sgalign.result import Alignment
 from sgalign.scene import Scene
 from sgalign.tasks.words import label_codes
@@ -27,10 +28,13 @@ class Findings:
     added: list[int]
 
 
+def labelled_as(scene: Scene, pattern: re.Pattern[str]) -> np.ndarray:
+    return np.array([pattern.fullmatch(plain_word(scene.labels.get(node, ""))) is not None for node in scene.ids], bool)
+
+
 def fixtures(scene: Scene) -> np.ndarray:
     """Which nodes cannot move, to judge by their labels."""
-    folded = (" ".join(scene.labels.get(node, "").casefold().replace("_", " ").split()) for node in scene.ids)
-    return np.array([FIXTURES.fullmatch(label) is not None for label in folded], bool)
+    return labelled_as(scene, FIXTURES)
 
 
 def same_label(before: Scene, after: Scene) -> np.ndarray:

@@ -6,6 +6,7 @@ only when cycles or other links bear it out, or when it is found again between t
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
@@ -23,7 +24,7 @@ from sgalign.tasks.retrieval import discounted, shortlists
 FIRST_TRIES = 3  # each fragment is aligned with so many of its shortlist, and with those that chose it
 SHORTLIST = 40
 LATER_TRIES = 6  # further pairs of fragments that a group with no link to the outside may try
-GROUP_TRIES = 2  # other groups that it may then be aligned with, merged
+GROUP_TRIES = 3  # other groups that a lone fragment may then be aligned with, merged; a group of three gets one
 MOST_RIVALS = 20  # however many fragments there are, each is only ever compared with about so many
 REFUTING = 2  # triangles, all broken; one alone does not say which of its sides is at fault
 UNANIMOUS = 3  # so many sure links, with none against, need no second look
@@ -122,7 +123,9 @@ class Joiner:
         for group in self._groups():
             for own, other in self._outward(group):
                 if len(group) <= len(assembly.groups[other]) > 1 and not self._have_met(own, other):
-                    if self._spend("groups", group, GROUP_TRIES) and self._first_meeting(own, other):
+                    if self._spend("groups", group, math.ceil(GROUP_TRIES / len(group))) and self._first_meeting(
+                        own, other
+                    ):
                         jobs.append(assembly.job(own, other))
                     break
         return self._join_where_sure(jobs)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -17,6 +18,7 @@ from sgalign.tasks.mosaicking import checked_scenes
 from sgalign.tasks.retrieval import discounted
 
 PATIENCE = 12  # the right one of 220 real rooms is among the first 12 for over 99% of rescans
+SOONER = 3  # maps that overlap one query resemble it alike, so they stand close together in the ranking
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,15 +38,17 @@ def locate(
 ) -> list[Location]:
     """Every map, likeliest first. None has a pose when the query fits nowhere.
 
-    Maps are aligned in the order of their resemblance to the query, until `patience` in a row have not fitted.
+    Maps are aligned in the order of their resemblance to the query, until `patience` in a row have not fitted;
+    once one has, a third as many end the search. If there are only `patience` maps or fewer, all are aligned.
     """
     checked_scenes([query], "query")
     if patience < 1:
         raise InputError(f"patience must be at least 1, not {patience}")
     atlas, settings = maps if isinstance(maps, Atlas) else Atlas(maps), settings or Settings()
-    locations, misses = [], 0
+    locations: list[Location] = []
+    misses, allowed = 0, patience
     for position in atlas.ranked(query):
-        if misses >= patience:
+        if misses >= allowed:
             locations.append(Location(position, 0.0, None, None))
             continue
         found = align(query, atlas[position], settings=settings)
@@ -52,9 +56,11 @@ def locate(
         fits = found.T_ref_from_src is not None and confidence >= settings.min_confidence
         locations.append(Location(position, confidence, found.T_ref_from_src if fits else None, found))
         misses = 0 if fits else misses + 1
+        if fits and len(atlas) > patience:
+            allowed = math.ceil(patience / SOONER)
     return sorted(locations, key=lambda location: location.confidence, reverse=True)
 
 
 def _rivals(maps: int, misses: int) -> float:
     """Among many maps some look alike by chance, and each that fails makes the next less likely."""
-    return (1 + np.log(maps)) * (1 + misses) ** 2
+    return (1 + math.log(maps)) * (1 + misses) ** 2

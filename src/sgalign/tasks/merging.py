@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
+from scipy.cluster.hierarchy import DisjointSet
 from scipy.spatial import cKDTree
 
 from sgalign.geometry.rigid import moved
@@ -20,6 +21,7 @@ from sgalign.tasks.words import label_codes
 CELL_VOXELS = 1.5  # wide enough that two samplings of one surface fill the same cells
 ALIKE_OVERLAP = 0.15  # of the smaller one's cells: enough for two sightings that agree on what the object is
 UNALIKE_OVERLAP = 0.5  # of both: needed where they do not, so that a picture does not merge with its wall
+INSIDE_OVERLAP = 0.75  # of the smaller one: it may be a piece of the larger
 ALIKE_NOISES, UNALIKE_NOISES = 5.0, 1.5  # the same two limits for centres, in units of `centre_noise_m`
 
 Source = tuple[int, int]
@@ -54,8 +56,8 @@ def merge_objects(
 ) -> tuple[MergedObject, ...]:
     """Group the sightings that fill the same space, numbering the groups from 1.
 
-    Equal labels, or one of the `matches` between two fragments, lower the overlap needed. Two objects that any
-    fragment tells apart stay apart.
+    Equal labels, or one of the `matches` between two fragments, lower the overlap needed. Two objects that a
+    fragment tells apart stay apart, unless more fragments see them as one.
     """
     seen = _sightings(scenes, poses)
     if not seen.sources:
@@ -73,6 +75,8 @@ def merge_objects(
     enough = np.flatnonzero(np.where(alike, if_alike, if_unalike) >= 1)
     enough = enough[np.lexsort((-if_unalike[enough], ~alike[enough]))]
     groups = _grouped(seen.sources, zip(first[enough].tolist(), second[enough].tolist(), strict=True))
+    inside = alike & (if_alike >= INSIDE_OVERLAP / ALIKE_OVERLAP)
+    groups = _rejoined(groups, seen.sources, zip(first[inside].tolist(), second[inside].tolist(), strict=True))
     return tuple(_merged_object(number, rows, seen, scenes) for number, rows in enumerate(groups, 1))
 
 
@@ -105,7 +109,7 @@ def merged_scene(scenes: Scenes, poses: Mapping[int, np.ndarray], objects: Seque
         points=np.concatenate(points),
         point_nodes=np.concatenate(nodes),
         labels=labels,
-        relations=tuple(sorted(relations)),
+        relations=tuple(sorted(relation for relation in relations if relation[0] != relation[1])),
         attributes=attributes,
         sizes=_mean_rows(scenes, objects, "sizes"),
         features=_mean_rows(scenes, objects, "features"),
@@ -165,6 +169,22 @@ def _grouped(sources: list[Source], pairs: Iterable[tuple[int, int]]) -> list[li
             for row in smaller.values():
                 groups[row] = larger
     return [sorted(group.values()) for row, group in enumerate(groups) if row == min(group.values())]
+
+
+def _rejoined(groups: list[list[int]], sources: list[Source], pairs: Iterable[tuple[int, int]]) -> list[list[int]]:
+    """Join two groups where more fragments saw one object across both than saw two."""
+    group_of = {row: number for number, rows in enumerate(groups) for row in rows}
+    fragments = [{sources[row][0] for row in rows} for rows in groups]
+    across = defaultdict(set)
+    for pair in pairs:
+        for whole, piece in (pair, pair[::-1]):
+            if sources[whole][0] not in fragments[group_of[piece]]:
+                across[group_of[whole], group_of[piece]].add(sources[whole][0])
+    joined = DisjointSet(range(len(groups)))
+    for (one, other), witnesses in across.items():
+        if len(witnesses) > len(fragments[one] & fragments[other]) > 0:
+            joined.merge(one, other)
+    return sorted(sorted(row for number in numbers for row in groups[number]) for numbers in joined.subsets())
 
 
 def _merged_object(number: int, rows: list[int], seen: _Sightings, scenes: Scenes) -> MergedObject:

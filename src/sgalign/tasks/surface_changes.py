@@ -28,8 +28,8 @@ LEAST_POINTS = 12  # fewer make no shape, and may be a stray label
 CANDIDATES = 4  # per missing object, of those that it may have become
 SIZE_RATIO = 1.6  # between two sightings of one object, where no label speaks for them
 ALIKE_FIT, UNALIKE_FIT = 0.55, 0.85
-LEAST_MOVE_VOXELS = 0.5
-LEAST_GAIN, GAIN_SHARE = 0.1, 0.4  # of fit, outright and of what was unexplained, that a motion must bring
+LEAST_MOVE_VOXELS = 0.4
+LEAST_GAIN, GAIN_SHARE = 0.1, 0.3  # of fit, outright and of what was unexplained, that a motion must bring
 DRIFT_SHARE = 0.5  # if moving with its surroundings brings this much of that gain, the scan bent and nothing moved
 WALL_LIKE_VOXELS = 6.0  # a flat thing that spreads further than this is part of the building
 

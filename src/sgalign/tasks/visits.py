@@ -34,7 +34,8 @@ class Visit:
         self.reach_m = max(voxel_m, 2 * self.spacing_m)
         """A place this near to one of the points was scanned."""
         self._voxel_m = voxel_m
-        self._context = one_per_cell(self.points, CONTEXT_VOXELS * voxel_m)
+        patches = one_per_cell(self.points, CONTEXT_VOXELS * voxel_m)
+        self._patches, self._patch_nodes = cKDTree(self.points[patches]), self.nodes[patches]
 
     def off_surface(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each point's distance from this scan's surface (infinite where that is out of reach), and the node there."""
@@ -45,9 +46,9 @@ class Visit:
     def surroundings(self, points: np.ndarray, ignored: set[int], count: int) -> np.ndarray:
         """For each of a few of `points`, the `count` nearest patches of this scan that are not of `ignored` nodes."""
         points, reach_m = points[:CONTEXT_SAMPLES], CONTEXT_REACH_VOXELS * self._voxel_m
-        context = self.points[self._context]
-        near = ((context > points.min(axis=0) - reach_m) & (context < points.max(axis=0) + reach_m)).all(axis=1)
-        context = context[near & ~np.isin(self.nodes[self._context], list(ignored))]
+        low, high = points.min(axis=0), points.max(axis=0)
+        near = np.array(self._patches.query_ball_point((low + high) / 2, np.linalg.norm(high - low) / 2 + reach_m), int)
+        context = self._patches.data[near[~np.isin(self._patch_nodes[near], list(ignored))]]
         if len(context) < count:
             return np.empty((0, 3))
         return context[cKDTree(context).query(points, count)[1].ravel()]

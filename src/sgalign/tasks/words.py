@@ -13,6 +13,7 @@ from itertools import combinations
 import numpy as np
 from scipy.spatial import cKDTree
 
+from sgalign.matching.affinity import plain_word
 from sgalign.scene import Scene
 from sgalign.tasks.surfaces import hashed, local_planes, one_per_cell
 
@@ -51,7 +52,7 @@ def label_codes(scene: Scene) -> np.ndarray:
     """Per node, a number for its label whatever the case and spacing; 0 where it has none."""
 
     def encode() -> np.ndarray:
-        folded = ("".join(scene.labels.get(node, "").casefold().replace("_", " ").split()) for node in scene.ids)
+        folded = (plain_word(scene.labels.get(node, "")).replace(" ", "") for node in scene.ids)
         return np.array([zlib.crc32(label.encode(errors="replace")) for label in folded], np.int64)
 
     return scene.derived("label codes", encode)
