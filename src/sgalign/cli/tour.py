@@ -27,7 +27,7 @@ POINTS_PER_M2 = 900  # denser than the aligner needs, for the pictures' sake
 SENSOR_NOISE_M = 0.005
 PARTS = 5
 COVERAGE = 0.5  # of the room, by each part
-BENCHMARK = Recipe(generate=3, max_pairs=15)
+BENCHMARK = Recipe(generate=3, max_pairs=12)
 METHODS = ("geometric", "position", "label")
 
 

@@ -1,5 +1,6 @@
 """Chooses how scenes stand in a view. Maps come in any frame; a view has z up and the floor at zero."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -48,7 +49,8 @@ def side_by_side(layers: Sequence[Layer], placements: Placements) -> Placements:
     sizes = np.array([np.ptp(cloud, axis=0) for cloud in clouds.values()])
     gap_m = max(GAP_SHARE * np.median(sizes[:, :2].mean(axis=1)), MIN_GAP_M)
     row_depth_m = sizes[:, 1:].sum(axis=1).max() + gap_m  # seen at a slant, a scene hides about its height of floor
-    columns = int(np.ceil(np.sqrt(GRID_ASPECT * len(clouds) * row_depth_m / (sizes[:, 0].mean() + gap_m))))
+    rows = max(1, round(np.sqrt(len(clouds) * (sizes[:, 0].mean() + gap_m) / (GRID_ASPECT * row_depth_m))))
+    columns = math.ceil(len(clouds) / rows)
     apart, left_m = {}, 0.0
     for position, (i, cloud) in enumerate(clouds.items()):
         row, column = divmod(position, columns)
