@@ -6,6 +6,7 @@ import re
 
 import numpy as np
 from scipy.spatial import cKDTree
+from scipy.special import chdtri
 
 from sgalign.geometry.rigid import make_pose
 from sgalign.result import Alignment
@@ -14,7 +15,7 @@ from sgalign.settings import Settings
 from sgalign.tasks.findings import Findings, best_pairs, fixtures, labelled_as, matched, same_label
 
 LEAST_NOISES = 1.5  # a move is at least this many times `centre_noise_m`
-TYPICAL_SHIFTS = 2.5  # and this many times the median shift, which Gaussian noise exceeds once in 500 objects
+FALSE_MOVES = 0.1  # and so far that Gaussian noise would give only so many false moves in the whole map
 SIZE_SHARE = 0.2  # the centre of a partly seen object shifts by up to this share of its length
 BULKY_M = 1.0  # stands in for that where a map has no sizes
 BULKY = re.compile(
@@ -30,10 +31,7 @@ SAME_SPOT_SLACKS = 4.0  # whoever saw the object at one end of so short a move s
 def compare_centres(before: Scene, after: Scene, alignment: Alignment, settings: Settings) -> Findings:
     """`before` is already in the frame of `after`."""
     alike, agreed = same_label(before, after), matched(before, after, alignment)
-    shifts_m = _distances_m(before, after, *np.nonzero(agreed))
-    typical_m = float(np.median(shifts_m)) if len(shifts_m) else settings.centre_noise_m
-    least_m = max(LEAST_NOISES * settings.centre_noise_m, TYPICAL_SHIFTS * typical_m)
-
+    least_m = _least_move_m(_distances_m(before, after, *np.nonzero(agreed)), settings.centre_noise_m)
     unchanged = _in_place(before, after, alike, agreed, least_m)
     moves = _moves(before, after, unchanged, alike, agreed, SAME_SPOT_SLACKS * least_m)
     found_before, found_after = _found(before, after, unchanged + moves)
@@ -43,6 +41,13 @@ def compare_centres(before: Scene, after: Scene, alignment: Alignment, settings:
         removed=np.flatnonzero(~found_before & ~fixtures(before) & _in_view(before, found_before)).tolist(),
         added=np.flatnonzero(~found_after & ~fixtures(after) & _in_view(after, found_after)).tolist(),
     )
+
+
+def _least_move_m(shifts_m: np.ndarray, noise_m: float) -> float:
+    """Most objects stay, so the median shift of the matched ones measures this pair's noise."""
+    median_m = np.median(shifts_m) if len(shifts_m) else noise_m
+    rare, typical = np.sqrt(chdtri(3, [FALSE_MOVES / max(len(shifts_m), 1), 0.5]))
+    return max(LEAST_NOISES * noise_m, float(median_m * rare / typical))
 
 
 def _in_place(
