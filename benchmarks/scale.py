@@ -18,8 +18,9 @@ import psutil
 
 from sgalign.benchmark.prepare import prepare
 from sgalign.benchmark.recipe import Recipe
+from sgalign.cli import EXIT_NO_ALIGNMENT
 
-SAMPLE_S = 0.2
+SAMPLE_S = 0.1
 PAIRS_PER_ROOM = 25  # a room and its rescan nearly always give more
 MEGABYTE = 10**6
 
@@ -33,11 +34,13 @@ def measured(*arguments: object) -> str:
             with suppress(psutil.Error):  # a process may end between two questions
                 own_peak = max(own_peak, process.memory_info().rss)
                 worker_peak = max([worker_peak, *(child.memory_info().rss for child in process.children())])
-            time.sleep(SAMPLE_S)
-    if process.returncode:
+            with suppress(psutil.TimeoutExpired):
+                process.wait(SAMPLE_S)
+    if process.returncode not in (0, EXIT_NO_ALIGNMENT):
         sys.exit(f"failed: {' '.join(command)}")
     seconds = time.perf_counter() - start
-    return f"{seconds:7.1f} s, {own_peak / MEGABYTE:.0f} MB in the command, {worker_peak / MEGABYTE:.0f} MB in a worker"
+    in_a_worker = f", {worker_peak / MEGABYTE:.0f} MB a worker" if worker_peak else ""
+    return f"{seconds:.2f} s, {own_peak / MEGABYTE:.0f} MB{in_a_worker}"
 
 
 def time_generated(pairs: int, method: str, workers: int, folder: Path) -> None:

@@ -6,9 +6,13 @@ import numpy as np
 from examples import Example
 
 from sgalign import Settings
-from sgalign.geometry.rigid import inverse, rmse_m
+from sgalign.geometry.rigid import rmse_m
 from sgalign.matching.affinity import node_affinity
-from sgalign.matching.candidates import Candidate, Hints
+from sgalign.matching.candidates import Candidate
+from sgalign.matching.clouds.pairing import CloudPairing
+from sgalign.matching.hints import Hints
+from sgalign.matching.objects.pairing import ObjectPairing
+from sgalign.matching.search import search
 from sgalign.matching.suitability import pair_up
 
 RIGHT_CLOUD_M, RIGHT_OBJECTS_M = 0.2, 0.3  # the benchmark's limit, and a wider one since centres shift
@@ -17,7 +21,7 @@ RIGHT_CLOUD_M, RIGHT_OBJECTS_M = 0.2, 0.3  # the benchmark's limit, and a wider 
 @dataclass(frozen=True, eq=False)
 class Record:
     rooms: tuple[str, str]
-    kind: str
+    kind: tuple[str, str, str]
     candidates: list[Candidate]
     errors: np.ndarray
     """Per candidate, in units of the limit: below 1 it is right."""
@@ -28,12 +32,10 @@ class Record:
 def measure(example: Example) -> Record | None:
     settings = Settings()
     pairing = pair_up(example.src, example.ref, node_affinity(example.src, example.ref, settings), settings)
-    if isinstance(pairing, str):
+    if not isinstance(pairing, CloudPairing if example.src.has_points else ObjectPairing):
         return None
-    swap = pairing.src_is_larger()
-    ordered = pairing.swapped() if swap else pairing
-    candidates = ordered.search(Hints(), settings.effort)
-    poses = [inverse(T) if swap else T for T in (ordered.scene_pose(candidate.T) for candidate in candidates)]
+    candidates = search(pairing, Hints(), settings.effort)
+    poses = [candidate.T for candidate in candidates]
     limit_m = RIGHT_CLOUD_M if example.src.has_points else RIGHT_OBJECTS_M
     truth = example.T_ref_from_src
     errors = np.array([np.inf if truth is None else rmse_m(T, truth, example.shared) / limit_m for T in poses])

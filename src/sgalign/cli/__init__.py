@@ -1,10 +1,12 @@
 """The `sgalign` command. Each subcommand is a thin module that imports its work late."""
 
+import io
 import sys
 from importlib import import_module
 
 import click
 
+from sgalign.cli.common import note
 from sgalign.errors import SgalignError
 
 COMMANDS = ("demo", "align", "mosaic", "locate", "changes", "inspect", "prepare", "eval", "score", "train", "report")
@@ -39,6 +41,8 @@ def app() -> None:
 
 def main(arguments: list[str] | None = None) -> None:
     """Run a command, showing any refusal as one line."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # labels come in any script, terminals in any encoding
     try:
         sys.exit(app.main(arguments, prog_name="sgalign", standalone_mode=False) or 0)
     except click.exceptions.NoArgsIsHelpError as error:
@@ -46,7 +50,14 @@ def main(arguments: list[str] | None = None) -> None:
         sys.exit(EXIT_BAD_INPUT)
     except click.Abort:
         sys.exit(EXIT_INTERRUPTED)
-    except (click.ClickException, SgalignError, OSError) as error:
-        message = error.format_message() if isinstance(error, click.ClickException) else str(error)
-        click.echo(f"sgalign: {' '.join(message.splitlines())}", err=True)
-        sys.exit(EXIT_BAD_INPUT)
+    except MemoryError:
+        _refuse("out of memory; thin the maps, or use fewer workers")
+    except click.ClickException as error:
+        _refuse(error.format_message())
+    except (SgalignError, OSError) as error:
+        _refuse(str(error))
+
+
+def _refuse(message: str) -> None:
+    note(" ".join(message.splitlines()))
+    sys.exit(EXIT_BAD_INPUT)

@@ -87,7 +87,7 @@ def take_step(system: np.ndarray, T: np.ndarray, pivot: Vector) -> None:
     gibbs = (system[0, 6] / 2, system[1, 6] / 2, system[2, 6] / 2)
     target = add(place(T, pivot), (system[3, 6], system[4, 6], system[5, 6]))
     x, y = _rotated((T[0, 0], T[1, 0], T[2, 0]), gibbs), _rotated((T[0, 1], T[1, 1], T[2, 1]), gibbs)
-    set_pose(T, x, y, cross(x, y), pivot, target)
+    set_pose(T, x, y, pivot, target)
 
 
 @helper

@@ -1,5 +1,7 @@
 """Rigid transforms as 4x4 matrices. A twist is (rotation in rad, translation in m)."""
 
+import math
+
 import numpy as np
 
 
@@ -36,8 +38,8 @@ def adjoint(T: np.ndarray) -> np.ndarray:
 
 def angle_deg(T: np.ndarray) -> float:
     """How far a pose, or a 3x3 rotation, turns."""
-    R = T[:3, :3]
-    return float(np.degrees(np.arctan2(np.linalg.norm(R - R.T) / np.sqrt(2), np.trace(R) - 1)))
+    (a, b, c), (d, e, f), (g, h, i) = T[:3, :3].tolist()
+    return math.degrees(math.atan2(math.hypot(h - f, c - g, d - b), a + e + i - 1))
 
 
 def rmse_m(T_a: np.ndarray, T_b: np.ndarray, points: np.ndarray) -> float:

@@ -74,8 +74,10 @@ def place(T: np.ndarray, a: Vector) -> Vector:
 
 
 @helper
-def set_pose(T: np.ndarray, x: Vector, y: Vector, z: Vector, src: Vector, ref: Vector) -> None:
-    """Make `T` the pose that turns the axes to x, y and z, and takes the point `src` to `ref`."""
+def set_pose(T: np.ndarray, x: Vector, y: Vector, src: Vector, ref: Vector) -> None:
+    """Make `T` the pose that turns the first two axes to x and y, and takes the point `src` to `ref`."""
+    x, z = unit(x), unit(cross(x, y))  # exactly orthonormal: at map coordinates a millionth is metres
+    y = cross(z, x)
     for i in range(3):
         T[i, 0], T[i, 1], T[i, 2] = x[i], y[i], z[i]
         T[i, 3] = ref[i] - dot(row(T, i), src)
@@ -91,4 +93,4 @@ def join_frames(
     src_c, ref_c = cross(src_a, src_b), cross(ref_a, ref_b)
     x = add(add(scaled(ref_a, src_a[0]), scaled(ref_b, src_b[0])), scaled(ref_c, src_c[0]))
     y = add(add(scaled(ref_a, src_a[1]), scaled(ref_b, src_b[1])), scaled(ref_c, src_c[1]))
-    set_pose(T, x, y, cross(x, y), src, ref)
+    set_pose(T, x, y, src, ref)

@@ -1,5 +1,6 @@
 """How alike two nodes are, before any pose is known."""
 
+import unicodedata
 from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass
@@ -43,7 +44,7 @@ def node_affinity(src: Scene, ref: Scene, settings: Settings) -> Affinity:
 
 def plain_word(text: str) -> str:
     """Case and spacing never matter."""
-    return " ".join(text.casefold().replace("_", " ").replace("-", " ").split())
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().replace("_", " ").replace("-", " ").split())
 
 
 def _names(scene: Scene) -> list[str]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from importlib.resources import files
 
 import msgspec
@@ -24,12 +24,12 @@ class Model:
     bias: float
     terms: dict[str, Term]
 
-    def __post_init__(self) -> None:
-        columns = np.array([(term.weight, term.low, term.high) for term in self.terms.values()]).reshape(-1, 3)
-        object.__setattr__(self, "_columns", columns.T)
+    @cached_property
+    def _columns(self) -> np.ndarray:
+        return np.array([(term.weight, term.low, term.high) for term in self.terms.values()]).T
 
     def log_odds(self, measurements: Measurements) -> np.ndarray:
-        weights, low, high = self._columns  # type: ignore[attr-defined]
+        weights, low, high = self._columns
         values = np.array([measurements[name] for name in self.terms]).T
         return values.clip(low, high) @ weights + self.bias
 

@@ -4,18 +4,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sgalign.geometry.rigid import inverse
 from sgalign.matching.calibration import Measurements
 
-MAX_TILT_COSINE = np.cos(np.radians(15))  # a stated up axis may be this far off
+GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
     T: np.ndarray
-    """Between the two scenes' own frames, in the search's unit of length."""
     log_odds: float
     """That it is right, judged on its own."""
+    support: float
+    """How much of the scenes it explains."""
     misfit: float
     """The share of what both scenes should show on which they disagree."""
     pinned: bool
@@ -23,30 +23,12 @@ class Candidate:
     evidence: dict[str, float]
 
 
-@dataclass(frozen=True, eq=False)
-class Hints:
-    """What the caller knows: a rough pose, and the unit up axes of the source and the reference."""
-
-    initial: np.ndarray | None = None
-    up: tuple[np.ndarray, np.ndarray] | None = None
-
-    def swapped(self) -> "Hints":
-        return Hints(None if self.initial is None else inverse(self.initial), self.up and self.up[::-1])
-
-    def upright(self, poses: np.ndarray) -> np.ndarray:
-        """Which poses take the source's up axis to the reference's."""
-        if self.up is None:
-            return np.ones(len(poses), bool)
-        return poses[:, :3, :3] @ self.up[0] @ self.up[1] > MAX_TILT_COSINE
-
-
-def make_candidates(
-    poses: np.ndarray, log_odds: np.ndarray, misfit: np.ndarray, pinned: np.ndarray, evidence: Measurements
-) -> list[Candidate]:
+def make_candidates(poses: np.ndarray, evidence: Measurements, **fields: np.ndarray) -> list[Candidate]:
+    """From arrays with an entry per pose."""
     rows = np.array(list(evidence.values())).T.tolist()
-    columns = zip(poses, log_odds.tolist(), misfit.tolist(), pinned.tolist(), rows, strict=True)
     return [
-        Candidate(T, odds, bad, fixed, dict(zip(evidence, row, strict=True))) for T, odds, bad, fixed, row in columns
+        Candidate(T, evidence=dict(zip(evidence, rows[h], strict=True)), **{k: v[h].item() for k, v in fields.items()})
+        for h, T in enumerate(poses)
     ]
 
 
@@ -77,7 +59,6 @@ def distinct(
     return chosen
 
 
-def ranked(candidates: list[Candidate], spread: np.ndarray, apart: float) -> list[Candidate]:
-    """Best first, less those that have settled onto a better one."""
-    poses, merit = np.array([c.T for c in candidates]).reshape(-1, 4, 4), np.array([c.log_odds for c in candidates])
-    return [candidates[i] for i in distinct(poses, merit, spread, apart, len(candidates), [])]
+def scattered(count: int) -> np.ndarray:
+    """The numbers below `count`, in an order of which every beginning is evenly spread."""
+    return np.argsort((np.arange(count) + 0.5) * GOLDEN_RATIO % 1)

@@ -11,9 +11,9 @@ from numpy.typing import ArrayLike
 
 from sgalign.geometry.consensus import consensus_pose, thinned
 from sgalign.geometry.descriptors import similarities, spin_images
-from sgalign.geometry.rigid import inverse, moved, rmse_m
+from sgalign.geometry.rigid import inverse, moved
 from sgalign.matching.clouds.prepared import cloud_of, voxel_for
-from sgalign.matching.geometric import align_geometric, judge
+from sgalign.matching.geometric import judge
 from sgalign.matching.plugins import checked_correspondences
 from sgalign.result import Alignment
 from sgalign.scene import Scene
@@ -26,8 +26,6 @@ RADIUS_VOXELS = 6  # of a descriptor: about half a metre, which reaches past a c
 POINTS_PER_OBJECT = 400  # a floor has more, but they all look alike
 PAIRS_PER_MATCH = 24  # so that floor and walls do not outvote the furniture
 CENTRE_TOLERANCE = 2  # in units of Settings.centre_noise_m
-SAME_POSE = 3  # likewise: poses that put the objects this close together are one pose
-BETTER_POSE = "the best-matched objects give a pose, but another fits the scenes better"
 NO_CONSENSUS = "no three correspondences inside the best-matched objects agree on a pose"
 
 
@@ -46,7 +44,7 @@ def register(
     fitted = pose_from_ranking(found, src, ref, settings, extractor)
     if fitted.T_ref_from_src is None:
         return fitted
-    judged = _verdict(src, ref, fitted.T_ref_from_src, settings)
+    judged = judge(src, ref, fitted.T_ref_from_src, settings)
     return replace(
         fitted,
         T_ref_from_src=judged.T_ref_from_src,
@@ -96,19 +94,6 @@ def point_correspondences(
 def centre_correspondences(src: Scene, ref: Scene, matches: Sequence[tuple[int, int]]) -> np.ndarray:
     """The default Extractor where a side has no points."""
     return np.array([(src.centres[src.index[a]], ref.centres[ref.index[b]]) for a, b in matches])
-
-
-def _verdict(src: Scene, ref: Scene, T_ref_from_src: np.ndarray, settings: Settings) -> Alignment:
-    """A pose must fit, and no other may fit as well: in a symmetric room, a ranking picks one of two by chance."""
-    judged = judge(src, ref, T_ref_from_src, settings)
-    if judged.T_ref_from_src is None:
-        return judged
-    searched = align_geometric(src, ref, settings, initial=judged.T_ref_from_src)
-    if searched.T_ref_from_src is None:
-        return searched
-    if rmse_m(searched.T_ref_from_src, judged.T_ref_from_src, src.centres) > SAME_POSE * settings.centre_noise_m:
-        return replace(judged, T_ref_from_src=None, information=None, confidence=0.0, reason=BETTER_POSE)
-    return replace(judged, confidence=min(judged.confidence, searched.confidence))
 
 
 def _resembling(ours: _Patches, theirs: _Patches) -> np.ndarray:

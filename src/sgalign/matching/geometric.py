@@ -1,18 +1,22 @@
 """The default aligner: the graph guides a search for the pose, and the pose settles the matches."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import ArrayLike
 
+from sgalign.geometry.rigid import rmse_m
 from sgalign.matching.affinity import node_affinity
-from sgalign.matching.candidates import Hints
 from sgalign.matching.hints import checked_hints
 from sgalign.matching.nodes import hard_matches, node_beliefs, node_scores
-from sgalign.matching.pairing import Fit, Pairing
+from sgalign.matching.search import finish, search
 from sgalign.matching.suitability import pair_up
-from sgalign.matching.verdict import Verdict, decide
+from sgalign.matching.verdict import decide
 from sgalign.result import Alignment
 from sgalign.scene import Scene
 from sgalign.settings import Settings
+
+POLISH_VOXELS = 6  # how far a pose from elsewhere may be moved and still count as that pose
 
 
 def align_geometric(
@@ -24,36 +28,29 @@ def align_geometric(
     if isinstance(pairing, str):
         return Alignment(src.ids, ref.ids, node_scores(affinity), reason=pairing)
 
-    fit, verdict = find_pose(pairing, hints, settings)
-    beliefs = None if fit is None else node_beliefs(pairing, fit.T)
-    scores = node_scores(affinity, beliefs, verdict.confidence)
-    if fit is None or verdict.reason is not None:
-        return Alignment(src.ids, ref.ids, scores, confidence=verdict.confidence, reason=verdict.reason)
-    matches = hard_matches(src, ref, beliefs, verdict.confidence)
-    return Alignment(src.ids, ref.ids, scores, matches, fit.T, fit.information, verdict.confidence)
+    candidates = search(pairing, hints, settings.effort)
+    verdict = decide(candidates, settings.min_confidence)
+    poses = [candidate.T for candidate in candidates]
+    T, information = None, None
+    if verdict.reason is None:
+        T, information = finish(pairing, poses[0])
+        poses[0] = T
 
-
-def find_pose(pairing: Pairing, hints: Hints, settings: Settings) -> tuple[Fit | None, Verdict]:
-    """The best pose, trusted or not. The smaller scene is always sought in the larger, so swapping changes nothing."""
-    if pairing.src_is_larger():
-        fit, verdict = find_pose(pairing.swapped(), hints.swapped(), settings)
-        return fit and fit.inverted(), verdict
-    candidates = pairing.search(pairing.own_hints(hints), settings.effort)
-    return pairing.fit(candidates[0]) if candidates else None, decide(candidates, settings.min_confidence)
+    beliefs = node_beliefs(pairing, poses, verdict.chances)
+    same_place = T is not None or beliefs.placed > settings.min_confidence
+    matches = hard_matches(src, ref, beliefs) if same_place else ()
+    scores = node_scores(affinity, beliefs)
+    reason = verdict.reason and hints.caveat() + verdict.reason
+    return Alignment(src.ids, ref.ids, scores, matches, T, information, verdict.confidence, reason)
 
 
 def judge(src: Scene, ref: Scene, T_ref_from_src: np.ndarray, settings: Settings) -> Alignment:
-    """The verdict on a pose found elsewhere: polished if it holds, and never replaced by another."""
-    affinity = node_affinity(src, ref, settings)
-    pairing = pair_up(src, ref, affinity, settings)
-    if isinstance(pairing, str):
-        return Alignment(src.ids, ref.ids, node_scores(affinity), reason=pairing)
-    (candidate,) = pairing.examine(pairing.polish(pairing.own_pose(T_ref_from_src)[None]))
-    verdict = decide([candidate], settings.min_confidence)
-    fit = pairing.fit(candidate)
-    beliefs = node_beliefs(pairing, fit.T)
-    scores = node_scores(affinity, beliefs, verdict.confidence)
-    if verdict.reason is not None:
-        return Alignment(src.ids, ref.ids, scores, confidence=verdict.confidence, reason=verdict.reason)
-    matches = hard_matches(src, ref, beliefs, verdict.confidence)
-    return Alignment(src.ids, ref.ids, scores, matches, fit.T, fit.information, verdict.confidence)
+    """The verdict on a pose found elsewhere. It must beat its rivals; it is polished, and never replaced by one."""
+    found = align_geometric(src, ref, settings, initial=T_ref_from_src)
+    if found.T_ref_from_src is None:
+        return found
+    places = src.centres if src.ids else src.points
+    if rmse_m(found.T_ref_from_src, T_ref_from_src, places) < POLISH_VOXELS * settings.voxel_m:
+        return found
+    reason = "the method's pose is not the one that fits best; the method `geometric` finds that"
+    return replace(found, T_ref_from_src=None, information=None, confidence=1 - found.confidence, reason=reason)

@@ -1,13 +1,35 @@
-"""Checks on what the caller says about a pose."""
+"""What the caller knows about the pose."""
+
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from sgalign.errors import InputError
-from sgalign.geometry.rigid import make_pose
-from sgalign.matching.candidates import Hints
+from sgalign.geometry.rigid import inverse, make_pose
 
 RIGID_TOLERANCE = 0.02  # a pose printed with two decimals is still a pose
+MAX_TILT_COSINE = np.cos(np.radians(15))  # a stated up axis may be this far off
+
+
+@dataclass(frozen=True, eq=False)
+class Hints:
+    initial: np.ndarray | None = None
+    up: tuple[np.ndarray, np.ndarray] | None = None
+    """Unit vectors: the source's, and the reference's."""
+
+    def swapped(self) -> "Hints":
+        return Hints(None if self.initial is None else inverse(self.initial), self.up and self.up[::-1])
+
+    def caveat(self) -> str:
+        """What a reason for refusal must begin with, since a wrong hint may be the cause."""
+        return "" if self.up is None else "unless the given up direction is wrong, "
+
+    def upright(self, poses: np.ndarray) -> np.ndarray:
+        """Which poses take the source's up axis to the reference's."""
+        if self.up is None:
+            return np.ones(len(poses), bool)
+        return poses[:, :3, :3] @ self.up[0] @ self.up[1] > MAX_TILT_COSINE
 
 
 def checked_hints(initial: ArrayLike | None, up: ArrayLike | None) -> Hints:

@@ -2,32 +2,19 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from sgalign.geometry.rigid import adjoint, inverse, make_pose
+from sgalign.geometry.rigid import inverse, make_pose
 from sgalign.matching.affinity import Affinity
 from sgalign.matching.calibration import Measurements
-from sgalign.matching.candidates import Candidate, Hints, distinct, ranked
-
-DECISIVE_LOG_ODDS = 7.0  # the search ends with the round that finds a pose this sure
-
-
-@dataclass(frozen=True, eq=False)
-class Fit:
-    """A pose between the scenes' frames, as in `Alignment`."""
-
-    T: np.ndarray
-    information: np.ndarray
-
-    def inverted(self) -> "Fit":
-        back = adjoint(inverse(self.T))
-        return Fit(inverse(self.T), back.T @ self.information @ back)
+from sgalign.matching.candidates import Candidate
+from sgalign.matching.hints import Hints
 
 
 class Pairing(ABC):
-    """Two prepared scenes. Poses run between the scenes' own frames, in units of `unit_m`, unless they are a Fit."""
+    """Two prepared scenes. Poses run between the scenes' own frames, in units of `unit_m`."""
 
     affinity: Affinity
     unit_m: float
@@ -37,8 +24,11 @@ class Pairing(ABC):
     apart: float
     """Poses that differ by less than this are one answer."""
     node_model: str
+    """The name of the model that reads `node_evidence`."""
     one_to_one: bool
+    """Whether a reference node can match one source node only."""
 
+    @cached_property
     @abstractmethod
     def swapped(self) -> "Pairing": ...
 
@@ -46,8 +36,8 @@ class Pairing(ABC):
     def src_is_larger(self) -> bool: ...
 
     @abstractmethod
-    def spread(self) -> np.ndarray:
-        """`spread_of` the source."""
+    def landmarks(self) -> np.ndarray:
+        """The source's points, on which poses are compared."""
 
     @abstractmethod
     def rounds(self, hints: Hints, effort: float) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -67,18 +57,6 @@ class Pairing(ABC):
     def node_evidence(self, T: np.ndarray) -> tuple[np.ndarray, Measurements]:
         """For each source node some reference nodes, (n_src, k), and measurements of those pairs, flattened."""
 
-    def search(self, hints: Hints, effort: float, per_round: int = 3) -> list[Candidate]:
-        """Distinct poses, best first."""
-        spread = self.spread()
-        found = [] if hints.initial is None else self.examine(self.polish(hints.initial[None]))
-        for poses, merits in self.rounds(hints, effort):
-            chosen = distinct(poses, merits, spread, self.apart, per_round, [known.T for known in found])
-            if chosen:
-                found += self.examine(self.polish(poses[chosen]))
-            if any(candidate.log_odds > DECISIVE_LOG_ODDS for candidate in found):
-                break
-        return ranked([c for c in found if hints.upright(c.T[None]).all()], spread, self.apart)
-
     def own_pose(self, T_ref_from_src: np.ndarray) -> np.ndarray:
         T = self.ref_frame @ T_ref_from_src @ inverse(self.src_frame)
         return make_pose(T[:3, :3], T[:3, 3] / self.unit_m)
@@ -91,10 +69,3 @@ class Pairing(ABC):
         if hints.up is None:
             return Hints(initial)
         return Hints(initial, (self.src_frame[:3, :3] @ hints.up[0], self.ref_frame[:3, :3] @ hints.up[1]))
-
-    def fit(self, candidate: Candidate) -> Fit:
-        T, information = self.finish(candidate.T)
-        twist = adjoint(make_pose(T[:3, :3]) @ self.src_frame)
-        twist[3:] /= self.unit_m
-        information = twist.T @ information @ twist
-        return Fit(self.scene_pose(T), (information + information.T) / 2)

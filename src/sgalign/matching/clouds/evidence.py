@@ -11,6 +11,7 @@ from sgalign.matching.clouds import outcomes as o
 from sgalign.matching.clouds.prepared import Cloud
 
 SOLID_AREA = 8.0  # an object counts half when it shows this much
+LARGEST_ROOM = 20_000
 MIN_GRIP = 5.0  # surfels that must face the easiest direction to slide in; noise on a bare floor gives fewer
 
 
@@ -48,12 +49,16 @@ def examine(src: Cloud, ref: Cloud, agreement: np.ndarray, poses: np.ndarray) ->
     mine = _object_counts(there, back, src.areas, ref.areas, agreement)
     theirs = _object_counts(back, there, ref.areas, src.areas, agreement.T)
     evidence |= {name: np.log1p(mine[name] + theirs[name]) for name in mine}
+    evidence["voxel"] = np.full(len(poses), np.log(src.voxel_m))
+    evidence["sparseness"] = np.full(len(poses), max(src.sparseness, ref.sparseness))
     evidence["smaller_area"] = np.full(len(poses), np.log(len(src.salience)))
     evidence["larger_area"] = np.full(len(poses), np.log(len(ref.salience)))
     counts = (there.counts + back.counts).sum(axis=1)
     misfit = counts[:, o.OFFSET : o.BEHIND].sum(axis=1) / np.maximum(counts[:, : o.BEHIND].sum(axis=1), 1)
     log_odds = models()["cloud_pose"].log_odds(evidence)
-    return make_candidates(poses, log_odds, misfit, evidence["slide_grip"] > np.log1p(MIN_GRIP), evidence)
+    log_odds -= np.log(max(len(ref.salience) / LARGEST_ROOM, 1))  # a building offers more places to fit by chance
+    support, pinned = counts[:, : o.OFFSET].sum(axis=1), evidence["slide_grip"] > np.log1p(MIN_GRIP)
+    return make_candidates(poses, evidence, log_odds=log_odds, support=support, misfit=misfit, pinned=pinned)
 
 
 def _surface_evidence(there: Survey, back: Survey) -> dict[str, np.ndarray]:
@@ -65,6 +70,7 @@ def _surface_evidence(there: Survey, back: Survey) -> dict[str, np.ndarray]:
         for k, name in enumerate(o.OUTCOMES[: o.UNSEEN])
     }
     plain, detail = (counts[:, :, : o.OFFSET].sum(axis=2) + 1).T
+    noise = [s.sums[:, o.ROUGHNESS] / (s.counts[:, 0, : o.OFFSET].sum(axis=1) + 1) for s in (there, back)]
     in_the_open = [s.counts[:, :, o.EXPOSED : o.BEHIND].sum(axis=(1, 2)) + 3 for s in (there, back)]
     return evidence | {
         "plain_fitting": np.log(plain),
@@ -76,6 +82,7 @@ def _surface_evidence(there: Survey, back: Survey) -> dict[str, np.ndarray]:
         "detail_bend": np.log(sums[:, o.DETAIL_BEND] / detail + 1e-3),
         "plainness_gap": np.log(sums[:, o.PLAINNESS_GAP] / (plain + detail) + 1e-2),
         "roughness_gap": np.log(sums[:, o.ROUGHNESS_GAP] / (plain + detail) + 1e-2),
+        "noise_gap": np.log(np.abs(noise[0] - noise[1]) + 1e-2),
         "roughness": np.log(sums[:, o.ROUGHNESS] / plain + 1e-2),
     }
 
@@ -98,9 +105,7 @@ def _object_counts(
 ) -> dict[str, np.ndarray]:
     """Soft counts over one side's objects. Each object is one witness, however large."""
     record, partners, nodes = own.record[:, :-1], own.partners[:, :-1], np.arange(len(areas) - 1)
-    fitting, fitting_detail, on_partner, detail_on_partner, on_unlabelled, contradicted, askew, _ = record.transpose(
-        2, 0, 1
-    )
+    fitting, on_partner, detail_on_partner, on_unlabelled, contradicted, askew, _ = record.transpose(2, 0, 1)
     mutual = np.take_along_axis(other.partners, partners, axis=1) == nodes
     judged = fitting + contradicted + askew + 1e-6
     solid = on_partner / (on_partner + SOLID_AREA) * on_partner / (judged - on_unlabelled)

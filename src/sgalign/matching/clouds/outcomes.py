@@ -30,7 +30,7 @@ QUICK_MERIT = np.array(
 )
 
 # Columns of the per-node record that `survey` fills in.
-FITTING, FITTING_DETAIL, ON_PARTNER, DETAIL_ON_PARTNER, ON_UNLABELLED, CONTRADICTED, ASKEW, LEAD = range(8)
+FITTING, ON_PARTNER, DETAIL_ON_PARTNER, ON_UNLABELLED, CONTRADICTED, ASKEW, LEAD = range(7)
 NODE_COLUMNS = LEAD + 1
 # Sums over the fitting surfels.
 BACK_TO_BACK, BEND, DETAIL_BEND, PLAINNESS_GAP, ROUGHNESS_GAP, ROUGHNESS = range(6)
@@ -113,7 +113,6 @@ def survey(
         sums[ROUGHNESS_GAP] += abs(own.roughness[i] - other.roughness[j])
         sums[ROUGHNESS] += own.roughness[i] * own.plainness[i]
         record[node, FITTING] += 1
-        record[node, FITTING_DETAIL] += detail
         if abs(facing) > 0.9:
             add_constraint(system, point, row(own.normals, i), 1.0, 1.0)
         if other.nodes[j] == their_unlabelled:

@@ -14,12 +14,11 @@ from sgalign.geometry.voxels import usable_voxel_m, voxel_means, voxels_from_sce
 from sgalign.matching.clouds.voting import Keypoints, PairTable, make_keypoints, make_table
 from sgalign.scene import Scene
 
-SURFELS_PER_KEYPOINT = 8
+SURFELS_PER_KEYPOINT = 11  # a denser sample costs its square and finds no more poses
 MIN_KEYPOINTS = 250
-PLAIN_DISCOUNT = 0.6
-SIZE_POWER = 0.35
-SMALL_OBJECT = 30
-GOLDEN = (5**0.5 - 1) / 2
+PLAIN_DISCOUNT = 0.75  # the middle of a large plane fits anywhere
+SIZE_POWER = 0.25  # and so, to a lesser degree, does any part of a large object
+SMALL_OBJECT = 30  # surfels; below this, being smaller adds nothing
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +34,8 @@ class Cloud:
     """Surfels per node."""
     salience: np.ndarray
     """Per surfel, how much it says about a pose: floor and walls must not outvote the furniture."""
+    sparseness: float
+    """The mean share of a surfel that one point makes up: 1 where nothing is averaged."""
     centres: np.ndarray
     extents: np.ndarray
     """Per labelled node, its standard deviations along its principal axes, largest first."""
@@ -55,11 +56,6 @@ class Cloud:
     @cached_property
     def table(self) -> PairTable:
         return make_table(self.keypoints)
-
-    @cached_property
-    def anchors(self) -> np.ndarray:
-        """All keypoints, in an order of which every beginning is well spread."""
-        return np.argsort(np.arange(len(self.keypoints.nodes)) * GOLDEN % 1)
 
 
 def frame_of(scene: Scene) -> Frame:
@@ -90,7 +86,10 @@ def _prepare(scene: Scene, voxel_m: float) -> Cloud:
     size = areas + float(SMALL_OBJECT)
     size[-1] = min(size[-1], np.median(size[nodes]))
     salience = size[nodes] ** -SIZE_POWER * (1 - PLAIN_DISCOUNT * surface.plainness)
-    return Cloud(surface, seen, voxel_m, frame.T_own_from_scene, areas, salience, *_shapes(means, nodes, areas))
+    sparseness = float(np.mean(1 / counts))
+    return Cloud(
+        surface, seen, voxel_m, frame.T_own_from_scene, areas, salience, sparseness, *_shapes(means, nodes, areas)
+    )
 
 
 def _shapes(points: np.ndarray, nodes: np.ndarray, areas: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -12,7 +12,7 @@ import numpy as np
 from sgalign.geometry.compiled import helper, lean_kernel
 from sgalign.geometry.vectors import add, dot, join_frames, scaled, tangents
 
-RADIUS = 30.0  # partners lie within this distance of their anchor
+RADIUS = 18.0  # partners lie this near their anchor; further ones mostly fall outside a small overlap
 BIN = 2.5  # about the spacing of keypoints, so that two samplings of one spot mostly share a bin
 BINS = int(RADIUS / BIN) + 1
 PARALLEL, UPRIGHT = 0.88, 0.35  # cosines that sort a partner's normal: parallel, slanted either way, or upright

@@ -1,6 +1,7 @@
 """Pairing object centres under a pose, and improving the pose from those pairs. Lengths are in metres."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -9,15 +10,20 @@ from sgalign.geometry.icp import add_constraint, clear, take_step
 from sgalign.geometry.vectors import Vector, dot, place, row, sub
 from sgalign.matching.objects.prepared import Sites
 
-GATE = 8.0  # noise scales; objects further apart are not paired
+# A centre shifts between two maps by Student's t with 3 degrees of freedom. A large or half-seen object, such as a
+# wall, shifts further: this share of objects, by this many times the scale. Both fit 3RScan's rescans.
+WIDE_SHARE, WIDE = 0.25, 4.0
+GATE = 18.0  # scales; objects further apart are not paired
 STUDENT_PEAK = 2 / (math.gamma(1.5) * (3 * math.pi) ** 1.5)
 AXES = ((1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0))
 
 
-def shift_density(squared_m2: np.ndarray, scale_m: np.ndarray | float) -> np.ndarray:
-    """How a centre shifts between two maps: Student's t with 3 degrees of freedom, since half-seen objects jump."""
-    spread = 1 + squared_m2 / (3 * scale_m * scale_m)
-    return STUDENT_PEAK / (scale_m * scale_m * scale_m * spread * spread * spread)
+def shift_density(squared_m2: Any, scale_m: Any) -> Any:
+    """For numbers and for arrays."""
+    squared = squared_m2 / (3 * scale_m * scale_m)
+    narrow, wide = 1 / (1 + squared), 1 / (WIDE + squared / WIDE)
+    mixture = (1 - WIDE_SHARE) * narrow * narrow * narrow + WIDE_SHARE * wide * wide * wide
+    return mixture * (STUDENT_PEAK / (scale_m * scale_m * scale_m))
 
 
 _shift_density = helper(shift_density)
@@ -30,12 +36,14 @@ def _partner(ref: Sites, point: Vector, odds: np.ndarray, scale: float) -> tuple
     while low < high:
         middle = (low + high) // 2
         low, high = (middle + 1, high) if ref.sorted_x[middle] < point[0] - GATE * scale else (low, middle)
-    best = (-1, 0.0, (GATE * scale) ** 2)
+    best = (-1, 0.0, np.inf)
     while low < len(ref.by_x) and ref.sorted_x[low] < point[0] + GATE * scale:
         j = ref.by_x[low]
         gap = sub(row(ref.centres, j), point)
-        if dot(gap, gap) < (GATE * scale) ** 2 and odds[j] * _shift_density(dot(gap, gap), scale) > best[1]:
-            best = (j, odds[j] * _shift_density(dot(gap, gap), scale), dot(gap, gap))
+        squared = dot(gap, gap)
+        if squared < (GATE * scale) ** 2:
+            strength = odds[j] * _shift_density(squared, scale)
+            best = (j, strength, squared) if strength > best[1] else best
         low += 1
     return best
 
