@@ -14,7 +14,7 @@ from pathlib import Path
 import click
 import numpy as np
 
-from sgalign import Scene
+from sgalign import Alignment, Scene, Settings, align
 from sgalign.benchmark import figures
 from sgalign.benchmark.conditions import SUBSCANS, TOP_K
 from sgalign.benchmark.dataset import open_benchmark
@@ -32,6 +32,7 @@ from sgalign.learned.training import train
 from sgalign.methods import Method
 
 PROTOCOLS = ("paper", "strict")
+REGISTERED_PAIRS = 96  # each is registered four times, which costs ten times as much as ranking it
 GENERATED_ROOMS = 5
 GENERATED_PAIRS = 80
 
@@ -56,15 +57,15 @@ class Study:
     def real(self) -> Path:
         return self.bench("real", self.scans, Cutting("paper"))
 
-    def unseen(self, protocol: str) -> Path:
+    def unseen(self, protocol: str, max_pairs: int | None = None) -> Path:
         """A sub-folder for each room tells `prepare` which scans belong together."""
         for file in self.rooms.glob("scannet-*.npz"):
             link = self.work / "rooms" / file.stem.split("_")[0] / file.name
             link.parent.mkdir(parents=True, exist_ok=True)
             if not link.exists():
                 link.symlink_to(file.resolve())
-        cutting = Cutting(protocol, conditions=("top-k", "objects-mislabelled"))
-        return self.bench(f"unseen-{protocol}", self.work / "rooms", cutting)
+        cutting = Cutting(protocol, conditions=("top-k", "objects-mislabelled"), max_pairs=max_pairs)
+        return self.bench(f"unseen-{protocol}-{max_pairs or 'all'}", self.work / "rooms", cutting)
 
     def generated(self, protocol: str, seed: int) -> Path:
         cutting = Cutting(protocol, seed=seed, generate=GENERATED_ROOMS, max_pairs=GENERATED_PAIRS)
@@ -75,9 +76,9 @@ class Study:
         train(training_pairs(open_benchmark(bench), SUBSCANS), out, design, Recipe(self.epochs, seed=seed), "cpu")
         return out
 
-    def run(self, protocol: str, method: str, weights: Path | None, conditions: str) -> Run:
-        out = self.work / "runs" / f"{protocol}-{method}-{weights.name if weights else 'plain'}"
-        return evaluate(self.unseen(protocol), out, method, weights=weights, conditions=conditions)
+    def run(self, bench: Path, method: str | Callable[..., Alignment], weights: Path | None, conditions: str) -> Run:
+        parts = (bench.name, getattr(method, "__name__", method), conditions, weights.name if weights else "plain")
+        return evaluate(bench, self.work / "runs" / "-".join(parts), method, weights=weights, conditions=conditions)
 
 
 def cases(bench: Path, change: Callable[[Scene], Scene] = lambda scene: scene) -> list[Case]:
@@ -126,8 +127,8 @@ def registration(study: Study) -> Iterator[Line]:
     for design in (Architecture(), Architecture(model="eva"), Architecture.named(preset="published")):
         weights = study.model(study.real(), design)
         for protocol in PROTOCOLS:
-            run = study.run(protocol, design.model, weights, "top-k")
-            for condition, k in TOP_K.items():
+            run = study.run(study.unseen(protocol, REGISTERED_PAIRS), design.model, weights, "top-k")
+            for condition, k in (*TOP_K.items(), (SUBSCANS, f"{Settings.top_k}, checked")):
                 cells = (f"{estimate(m, run.rows_of(condition)).value or 0:.{m.digits}f}" for m in metrics)
                 yield [design.preset, design.model, f"`{protocol}`", str(k), *cells]
 
@@ -142,17 +143,22 @@ def words(study: Study) -> Iterator[Line]:
             yield [*title(design), *(f"{ranked(method, pairs)[0].mrr:.3f}" for pairs in tests)]
 
 
+def without_labels(src: Scene, ref: Scene, weights: Path | None = None) -> Alignment:
+    return align(replace(src, labels={}), replace(ref, labels={}), weights=weights)
+
+
 def affinity(study: Study) -> Iterator[Line]:
-    metrics = (figures.MRR, figures.RR, figures.WRONG)
-    conditions = (SUBSCANS, "objects-mislabelled")
-    weights = study.model(study.real(), Architecture())
-    plain, learned = (study.run("strict", "geometric", given, ",".join(conditions)) for given in (None, weights))
-    yield ["Pairs", "Figure", "Default affinity", "Learned affinity", "Difference"]
-    for condition in conditions:
-        before, after = plain.rows_of(condition), learned.rows_of(condition)
-        for metric in metrics:
+    bench, weights = study.unseen("strict"), study.model(study.real(), Architecture())
+    yield ["Labels", "Figure", "Default affinity", "Learned affinity", "Difference"]
+    for labels, method, condition in (
+        ("right", "geometric", SUBSCANS),
+        ("15-40% wrong", "geometric", "objects-mislabelled"),
+        ("none", without_labels, SUBSCANS),
+    ):
+        before, after = (study.run(bench, method, given, condition).rows_of(condition) for given in (None, weights))
+        for metric in (figures.MRR, figures.RR, figures.WRONG):
             values = (f"{estimate(metric, rows).value:.{metric.digits}f}" for rows in (before, after))
-            yield [condition, metric.title, *values, paired_difference(metric, after, before).text(metric.digits)]
+            yield [labels, metric.title, *values, paired_difference(metric, after, before).text(metric.digits)]
 
 
 TABLES = {table.__name__: table for table in (ablation, registration, words, affinity)}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -19,8 +20,8 @@ LABEL_CODE_WIDTH = 256  # two different codes then have a cosine of 0 +- 0.06
 
 
 def fold(word: str) -> str:
-    """Case and spacing never matter."""
-    return "".join(word.casefold().replace("_", " ").split())
+    """Case and spacing never matter. Stored vocabularies and hashes depend on this, so it must not change."""
+    return "".join(unicodedata.normalize("NFKC", word).casefold().replace("_", " ").split())
 
 
 def _digest(word: str, size: int) -> bytes:
