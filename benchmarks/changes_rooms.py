@@ -81,6 +81,7 @@ def generated(count: int, whole: bool) -> None:
         found = changes(rescan.before, view.scene)
         moves = [(move.before_id, view.true_ids[move.after_id]) for move in found.moved]
         scores.add("moved", moves, [(node, node) for node in rescan.moved])
+        scores.add("moved, twins not told apart", [new for _, new in moves], rescan.moved)
         scores.add("removed", found.removed, rescan.removed)
         scores.add("added", map(view.true_ids.get, found.added), rescan.added)
     scores.show(f"{count} synthetic rescans of {'the whole' if whole else 'half the'} room")
@@ -89,7 +90,7 @@ def generated(count: int, whole: bool) -> None:
 @click.command()
 @data_option
 @click.option("--rooms", type=int, help="Only so many rooms of object maps.")
-@click.option("--generated", "count", default=40)
+@click.option("--generated", "count", default=30)
 def main(data: Path | None, rooms: int | None, count: int) -> None:
     if data is not None:
         object_maps(data, rooms)

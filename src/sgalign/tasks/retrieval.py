@@ -13,7 +13,7 @@ from sgalign.tasks.words import useful_kinds, words
 
 REPEAT_CHANCE = 0.3  # that a word of the query turns up again in a scene that overlaps it
 MOST_HOLDERS = 500  # a word in more scenes than this says little, and would make the search quadratic
-WEIGHTS = {"triangles": 0.5}  # neighbouring triangles share sides, so they are not independent evidence
+WEIGHTS = {"labels": 3.0, "triangles": 0.5}  # words that share objects are not independent evidence; labels share none
 QUERY_BLOCK = 256  # bounds the memory of the dense scores
 
 

@@ -28,6 +28,7 @@ LEAST_POINTS = 12  # fewer make no shape, and may be a stray label
 CANDIDATES = 4  # per missing object, of those that it may have become
 SIZE_RATIO = 1.6  # between two sightings of one object, where no label speaks for them
 ALIKE_FIT, UNALIKE_FIT = 0.55, 0.85
+NEARNESS = 0.2  # in units of fit: between twins, the shorter move is the likelier
 LEAST_MOVE_VOXELS = 0.4
 LEAST_GAIN, GAIN_SHARE = 0.1, 0.3  # of fit, outright and of what was unexplained, that a motion must bring
 DRIFT_SHARE = 0.5  # if moving with its surroundings brings this much of that gain, the scan bent and nothing moved
@@ -178,7 +179,7 @@ class _Judge:
         arrivals = np.array(sorted(filter(new.is_movable, fresh)), int)
         places = np.array([new.own.objects[column].mean(axis=0) for column in arrivals]).reshape(-1, 3)
         sizes_m = np.array([_spreads_m(new.own.objects[column]) for column in arrivals]).reshape(-1, 3) + self._near_m
-        fits = {}
+        motions, merits = {}, []
         for row in sorted(filter(old.is_movable, missing)):
             ratios = np.exp(np.abs(np.log(sizes_m / (_spreads_m(old.own.objects[row]) + self._near_m))).max(axis=1))
             named = alike[row, arrivals]
@@ -186,13 +187,15 @@ class _Judge:
             possible = (named & (witnessed | (row in gone))) | ((ratios < SIZE_RATIO) & witnessed & (row in gone))
             distances_m = np.linalg.norm(places - old.own.objects[row].mean(axis=0), axis=1)
             order = np.lexsort((distances_m, ~agreed[row, arrivals], ~named))
-            for column in arrivals[order[possible[order]][:CANDIDATES]].tolist():
+            for pick in order[possible[order]][:CANDIDATES]:
+                column = int(arrivals[pick])
                 fit = self._sightings(row, column).best_fit(self._axes)
                 if fit.quality >= ALIKE_FIT if alike[row, column] else min(fit.shares) >= UNALIKE_FIT:
-                    fits[row, column] = fit
-        rows, columns = np.array(list(fits), int).reshape(-1, 2).T
-        merit = np.array([fit.quality + alike[a, b] + (a in gone) + (b in come) for (a, b), fit in fits.items()])
-        return {pair: fits[pair].motion for pair in best_pairs(rows, columns, merit)}
+                    motions[row, column] = fit.motion
+                    evidence = fit.quality + named[pick] + witnessed[pick] + (row in gone)
+                    merits.append(evidence + NEARNESS / (1 + distances_m[pick]))
+        rows, columns = np.array(list(motions), int).reshape(-1, 2).T
+        return {pair: motions[pair] for pair in best_pairs(rows, columns, np.array(merits))}
 
     def _sightings(self, row: int, column: int) -> Sightings:
         return Sightings(self._old.own.objects[row], self._new.own.objects[column], self._near_m)
