@@ -20,7 +20,7 @@ MIN_OVERLAP = 0.08
 ATTEMPTS = 12
 
 # Each choice with how often it is made. Hard cases are far commoner than in use, since they decide the fit.
-RELATIONS = {"overlap": 0.55, "apart": 0.17, "strangers": 0.25, "distorted": 0.03}
+RELATIONS = {"overlap": 0.55, "apart": 0.17, "strangers": 0.27, "scaled": 0.01}
 MOST_OVERLAP = {0.3: 1, 0.5: 1, 1.0: 1}
 LABELLINGS = {"labelled": 0.36, "nameless": 0.2, "predicted": 0.28, "misnamed": 0.05, "bare": 0.11}
 NOISES_M = {0.0: 0.15, 0.01: 0.7, 0.02: 0.1, 0.03: 0.05}

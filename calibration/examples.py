@@ -13,7 +13,7 @@ Rng = np.random.Generator
 Choice = TypeVar("Choice")
 
 SPLIT_OFFSET = 100_000  # the second half of a split object has its id plus this
-DISTORTIONS = {(-1, 1, 1, 1): 2, (1.5, 1.5, 1.5, 1): 1, (0.7, 0.7, 0.7, 1): 1}  # mirrored or scaled: no pose fits
+SCALES = (0.7, 1.5)  # no pose fits a scaled copy
 WRONG_LABELS = {"predicted": 0.33, "misnamed": 1.0}
 
 
@@ -41,12 +41,12 @@ def make_example(
     rng: Rng,
 ) -> Example:
     """Gives two scenes of one frame their kind of labels, and frames and ids of their own."""
-    if kind[0] == "distorted":
-        scenes = [scenes[0].transformed(np.diag(pick(rng, DISTORTIONS))), scenes[1]]
+    if kind[0] == "scaled":
+        scenes = [scenes[0].transformed(np.diag([rng.choice(SCALES)] * 3 + [1])), scenes[1]]
     src, ref = (disguise(_relabelled(scene, kind[2], rng), rng) for scene in scenes)
     mine, theirs = (np.array([view.true_ids[i] % SPLIT_OFFSET for i in view.scene.ids]) for view in (src, ref))
     same = mine[:, None] == theirs if one_set_of_ids else None
-    T = None if kind[0] in ("strangers", "distorted") else ref.T_from(src)
+    T = None if kind[0] in ("strangers", "scaled") else ref.T_from(src)
     return Example(rooms, kind, src.scene, ref.scene, T, moved(src.T_view_from_scene, shared), same)
 
 

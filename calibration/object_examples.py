@@ -12,7 +12,7 @@ from examples import Example, Rng, make_example, pick
 from sgalign import Scene
 
 MIN_OBJECTS = 4
-RELATIONS = {"overlap": 0.7, "strangers": 0.28, "distorted": 0.02}
+RELATIONS = {"overlap": 0.75, "strangers": 0.24, "scaled": 0.01}
 SOURCES = {"rooms": 0.68, "parts": 0.2, "outdoors": 0.12}
 LABELLINGS = {"labelled": 0.67, "nameless": 0.13, "predicted": 0.15, "misnamed": 0.05}
 WITH_RELATIONS = 0.7
@@ -23,8 +23,6 @@ def object_examples(data: Path, rng: Rng) -> Iterator[Example]:
     while True:
         kind = pick(rng, RELATIONS), pick(rng, SOURCES), pick(rng, LABELLINGS)
         related = kind[0] != "strangers"
-        if kind[:2] == ("distorted", "outdoors"):
-            continue  # a flat map, mirrored, is the same map from below
         first, second = rng.choice(len(rooms), 2, replace=False)
         second = first if related else second
         scenes = [rooms[first][rng.integers(1, len(rooms[first]))], rooms[second][0]]
@@ -54,12 +52,12 @@ def _read_rooms(data: Path) -> list[list[Scene]]:
 
 def _sites(related: bool, rng: Rng) -> list[Scene]:
     """Two maps of trees or furniture of a few kinds, scattered over nearly flat ground."""
-    count, spacing_m = int(np.exp(rng.uniform(np.log(20), np.log(600)))), np.exp(rng.uniform(0, 1.8))
+    count, spacing_m = int(np.exp(rng.uniform(np.log(20), np.log(1500)))), np.exp(rng.uniform(0, 1.8))
     centres = rng.uniform(0, spacing_m * count**0.5, (count, 3)) * [1, rng.uniform(0.5, 1), 0]
     centres[:, 2] = rng.normal(0, rng.choice([0.02, 0.1, 0.4]), count)
     labels = dict(enumerate(map(str, rng.integers(rng.choice([1, 1, 3, 8]), size=count))))
     others = centres if related else rng.permuted(centres, axis=0)
-    noise_m = rng.uniform(0.005, 0.05) * spacing_m
+    noise_m = rng.uniform(0.005, 0.07) * spacing_m
     sites = (Scene.from_objects(np.arange(count), places, labels) for places in (centres, others))
     return [_part(site, rng.uniform(0.6, 1), noise_m, rng) for site in sites]
 

@@ -165,7 +165,30 @@ def test_a_forest_aligns_with_itself_and_not_with_another(seed):
     x, found = trees.centres[:, 0] / trees.centres[:, 0].max(), rng.random((2, 1200)) < 0.9
     west, east = objects_where(trees, (x < 0.65) & found[0]), objects_where(trees, (x > 0.35) & found[1])
     assert align_views(west, east, seed, noise_m=0.1)[1] < 0.2
-    assert align_views(forest(rng, 150), forest(rng, 200), seed)[0].T_ref_from_src is None
+    for count in (150, 1000):
+        assert align(forest(rng, count), forest(rng, count)).confidence < 0.1
+
+
+def test_a_drifted_forest_is_one_answer_and_no_symmetry():
+    trees = forest(np.random.default_rng(0), 600)
+    x = trees.centres[:, :1] - trees.centres[:, 0].mean()
+    bent = objects_at(trees.centres + x**2 * [0, 1e-3, 0], "tree")
+    assert align_views(trees, bent, 0, noise_m=0.05)[1] < 2
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_mirror_image_gives_no_pose(form):
+    for seed in range(6):
+        pair = make_pair(seed, overlap=(0.6, 0.9))
+        mirrored = pair.src.transformed(np.diag([1, -1, 1, 1]))
+        assert align(FORMS[form](mirrored), FORMS[form](pair.ref)).T_ref_from_src is None
+
+
+def test_two_parts_of_a_building_align():
+    building = make_building(1, 10).scene
+    x = building.points[:, 0] / building.points[:, 0].max()
+    src, ref = disguise(building, 1, 0.01, seen=x < 0.65), disguise(building, 2, 0.01, seen=x > 0.4)
+    assert error_m(align(src.scene, ref.scene), ref.T_from(src), src.scene) < 0.05
 
 
 @pytest.mark.parametrize("count", [150, 500, 1500, 4000])

@@ -24,7 +24,8 @@ def hessian(system: np.ndarray) -> np.ndarray:
 def refine(src: Surface, sample: np.ndarray, ref: Surface, poses: np.ndarray, scales: np.ndarray) -> np.ndarray:
     """The poses, improved by one step per robust scale on a sample of the source."""
     poses = poses.copy()
-    _refine(src.points[sample], src.normals[sample], ref, poses, scales, np.empty(SYSTEM_SHAPE))
+    points = src.points[sample]
+    _refine(points, src.normals[sample], tuple(points.mean(axis=0)), ref, poses, scales, np.empty(SYSTEM_SHAPE))
     return poses
 
 
@@ -98,12 +99,19 @@ def _robust(residual: float, scale: float) -> float:
 
 @lean_kernel
 def _refine(
-    points: np.ndarray, normals: np.ndarray, ref: Surface, poses: np.ndarray, scales: np.ndarray, system: np.ndarray
+    points: np.ndarray,
+    normals: np.ndarray,
+    pivot: Vector,
+    ref: Surface,
+    poses: np.ndarray,
+    scales: np.ndarray,
+    system: np.ndarray,
 ) -> None:
     for h in range(len(poses)):
         T = poses[h]
         for scale in scales:
             clear(system)
+            placed_pivot = place(T, pivot)
             for i in range(len(points)):
                 point = place(T, row(points, i))
                 j = nearest(ref, point)
@@ -112,8 +120,8 @@ def _refine(
                 normal = row(ref.normals, j)
                 if abs(dot(normal, turn(T, row(normals, i)))) > MIN_FACING:
                     residual = dot(sub(row(ref.points, j), point), normal)
-                    add_constraint(system, turn(T, row(points, i)), normal, residual, _robust(residual, scale))
-            take_step(system, T, (0.0, 0.0, 0.0))
+                    add_constraint(system, sub(point, placed_pivot), normal, residual, _robust(residual, scale))
+            take_step(system, T, pivot)
 
 
 @lean_kernel

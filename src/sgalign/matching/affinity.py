@@ -26,7 +26,7 @@ class Affinity:
     """From attributes and relations, which tell objects of one kind apart."""
 
     def swapped(self) -> "Affinity":
-        return Affinity(np.ascontiguousarray(self.kind.T), np.ascontiguousarray(self.context.T))
+        return Affinity(self.kind.T, self.context.T)
 
 
 def node_affinity(src: Scene, ref: Scene, settings: Settings) -> Affinity:
@@ -34,7 +34,7 @@ def node_affinity(src: Scene, ref: Scene, settings: Settings) -> Affinity:
         given = np.asarray(settings.affinity(src, ref), np.float32)
         if given.shape != (len(src.ids), len(ref.ids)) or not np.isfinite(given).all():
             raise InputError(f"the affinity must give finite values of shape {(len(src.ids), len(ref.ids))}")
-        kind = np.ascontiguousarray(2 * given.clip(0, 1) - 1)
+        kind = 2 * given.clip(0, 1) - 1
     else:
         kind = _label_agreement(src, ref, settings.synonyms)
         if (by_features := _feature_agreement(src, ref)) is not None:
@@ -71,7 +71,10 @@ def _label_agreement(src: Scene, ref: Scene, synonyms: bool) -> np.ndarray:
     known = (rows > 0)[:, None] & (columns > 0)
     if not ((alike > 0.5) & known).any():  # two vocabularies with no word in common say nothing
         known[:] = False
-    return (2 * alike - 1) * known
+    alike *= 2
+    alike -= 1
+    alike *= known
+    return alike
 
 
 def _feature_agreement(src: Scene, ref: Scene) -> np.ndarray | None:

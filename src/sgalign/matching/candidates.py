@@ -6,6 +6,7 @@ import numpy as np
 
 from sgalign.matching.calibration import Measurements
 
+CLEARLY_BETTER = 1.0  # in merit: about one more probe or object that fits
 GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
@@ -32,31 +33,33 @@ def make_candidates(poses: np.ndarray, evidence: Measurements, **fields: np.ndar
     ]
 
 
-def spread_of(points: np.ndarray) -> np.ndarray:
-    """The 4x4 S for which the norm of (T_a - T_b) @ S is how far apart two poses put these points."""
-    homogeneous = np.ones((len(points), 4))
-    homogeneous[:, :3] = points
-    return np.linalg.cholesky(homogeneous.T @ homogeneous / len(points) + 1e-6 * np.eye(4))
+class Sieve:
+    """Picks hypotheses to examine, round after round, passing over any that lies near a better one picked before."""
 
+    def __init__(self, landmarks: np.ndarray, apart: float) -> None:
+        homogeneous = np.ones((len(landmarks), 4))
+        homogeneous[:, :3] = landmarks
+        # With this factor, the distance between two rows of `places` is how far apart two poses put the landmarks.
+        self.spread = np.linalg.cholesky(homogeneous.T @ homogeneous / len(landmarks) + 1e-6 * np.eye(4))
+        self.apart = apart
+        self.picked: list[tuple[np.ndarray, float]] = []
 
-def distinct(
-    poses: np.ndarray, merit: np.ndarray, spread: np.ndarray, apart: float, count: int, known: list[np.ndarray]
-) -> list[int]:
-    """Indices of up to `count` poses, best first, that lie `apart` from each other and from the known ones."""
-    places = (poses[:, :3] @ spread).reshape(-1, 12)
-    left = merit.astype(float)
+    def pick(self, poses: np.ndarray, merits: np.ndarray, count: int) -> np.ndarray:
+        """Indices of up to `count` poses, best first."""
+        places, left = (poses[:, :3] @ self.spread).reshape(-1, 12), merits.copy()
 
-    def rule_out(place: np.ndarray) -> None:
-        gap = places - place
-        left[np.einsum("ij,ij->i", gap, gap) < apart**2] = -np.inf
+        def rule_out(place: np.ndarray, merit: float) -> None:
+            gap = places - place
+            left[(np.einsum("ij,ij->i", gap, gap) < self.apart**2) & (merits <= merit + CLEARLY_BETTER)] = -np.inf
 
-    for T in known:
-        rule_out((T[:3] @ spread).ravel())
-    chosen: list[int] = []
-    while len(chosen) < count and len(left) and left[best := int(left.argmax())] > -np.inf:
-        chosen.append(best)
-        rule_out(places[best])
-    return chosen
+        for earlier in self.picked:
+            rule_out(*earlier)
+        chosen: list[int] = []
+        while len(chosen) < count and left.max(initial=-np.inf) > -np.inf:
+            chosen.append(int(left.argmax()))
+            self.picked.append((places[chosen[-1]], merits[chosen[-1]]))
+            rule_out(*self.picked[-1])
+        return np.array(chosen, int)
 
 
 def scattered(count: int) -> np.ndarray:

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from sgalign.geometry.rigid import rmse_m
 from sgalign.matching.affinity import node_affinity
 from sgalign.matching.hints import checked_hints
+from sgalign.matching.mirror import MIRRORED, fits_better_mirrored
 from sgalign.matching.nodes import hard_matches, node_beliefs, node_scores
 from sgalign.matching.search import finish, search
 from sgalign.matching.suitability import pair_up
@@ -30,6 +31,9 @@ def align_geometric(
 
     candidates = search(pairing, hints, settings.effort)
     verdict = decide(candidates, settings.min_confidence)
+    if verdict.reason is None and fits_better_mirrored(src, ref, affinity, candidates[0], settings):
+        return Alignment(src.ids, ref.ids, node_scores(affinity), reason=MIRRORED)
+
     poses = [candidate.T for candidate in candidates]
     T, information = None, None
     if verdict.reason is None:

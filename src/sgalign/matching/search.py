@@ -9,12 +9,12 @@ from dataclasses import replace
 import numpy as np
 
 from sgalign.geometry.rigid import adjoint, angle_deg, inverse, make_pose, moved
-from sgalign.matching.candidates import Candidate, distinct, spread_of
+from sgalign.matching.candidates import Candidate, Sieve
 from sgalign.matching.hints import Hints
 from sgalign.matching.pairing import Pairing
 
 DECISIVE_LOG_ODDS = 7.0  # the search ends with the round that finds a pose this sure
-DRIFT_DEG = 10.0
+DRIFT_DEG = 10.0  # a map bends by less, and a symmetry turns by more
 EXAMINED_PER_ROUND = 3  # the best pose and two rivals, among which a twin would be
 
 
@@ -22,11 +22,10 @@ def search(pairing: Pairing, hints: Hints, effort: float) -> list[Candidate]:
     """Distinct poses, best first."""
     if pairing.src_is_larger():
         return [replace(c, T=inverse(c.T)) for c in search(pairing.swapped, hints.swapped(), effort)]
-    hints, spread = pairing.own_hints(hints), spread_of(pairing.landmarks())
+    hints, sieve = pairing.own_hints(hints), Sieve(pairing.landmarks(), pairing.apart)
     found = [] if hints.initial is None else pairing.examine(pairing.polish(hints.initial[None]))
     for poses, merits in pairing.rounds(hints, effort):
-        known = [candidate.T for candidate in found]
-        if chosen := distinct(poses, merits, spread, pairing.apart, EXAMINED_PER_ROUND, known):
+        if len(chosen := sieve.pick(poses, merits, EXAMINED_PER_ROUND)):
             found += pairing.examine(pairing.polish(poses[chosen]))
         found = [candidate for candidate in found if hints.upright(candidate.T[None])[0]]
         if any(candidate.log_odds > DECISIVE_LOG_ODDS for candidate in found):
@@ -35,12 +34,12 @@ def search(pairing: Pairing, hints: Hints, effort: float) -> list[Candidate]:
 
 
 def _answers(candidates: list[Candidate], pairing: Pairing) -> list[Candidate]:
-    """Best first, less those that agree with a better one somewhere and only bend away from it, as drift does."""
+    """Best first, less those that lie near a better one, or meet it somewhere and bend away as drift does."""
 
     def agree(T_a: np.ndarray, T_b: np.ndarray) -> bool:
-        if angle_deg(T_a[:3, :3].T @ T_b[:3, :3]) > DRIFT_DEG:
-            return False
-        return bool(np.linalg.norm(moved(T_a - T_b, pairing.landmarks()), axis=1).min() < pairing.apart)
+        gaps = np.linalg.norm(moved(T_a - T_b, pairing.landmarks()), axis=1)
+        bends = angle_deg(T_a[:3, :3].T @ T_b[:3, :3]) < DRIFT_DEG
+        return bool((gaps.min() if bends else gaps.mean()) < pairing.apart)
 
     kept: list[Candidate] = []
     for candidate in sorted(candidates, key=lambda candidate: -candidate.log_odds):

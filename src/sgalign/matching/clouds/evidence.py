@@ -8,10 +8,9 @@ from sgalign.geometry.icp import SYSTEM_SHAPE, hessian
 from sgalign.matching.calibration import models
 from sgalign.matching.candidates import Candidate, make_candidates
 from sgalign.matching.clouds import outcomes as o
-from sgalign.matching.clouds.prepared import Cloud
+from sgalign.matching.clouds.prepared import MAX_ROOM_AREA, Cloud
 
 SOLID_AREA = 8.0  # an object counts half when it shows this much
-LARGEST_ROOM = 20_000
 MIN_GRIP = 5.0  # surfels that must face the easiest direction to slide in; noise on a bare floor gives fewer
 
 
@@ -56,7 +55,7 @@ def examine(src: Cloud, ref: Cloud, agreement: np.ndarray, poses: np.ndarray) ->
     counts = (there.counts + back.counts).sum(axis=1)
     misfit = counts[:, o.OFFSET : o.BEHIND].sum(axis=1) / np.maximum(counts[:, : o.BEHIND].sum(axis=1), 1)
     log_odds = models()["cloud_pose"].log_odds(evidence)
-    log_odds -= np.log(max(len(ref.salience) / LARGEST_ROOM, 1))  # a building offers more places to fit by chance
+    log_odds -= np.log(max(len(ref.salience) / MAX_ROOM_AREA, 1))  # a building offers more places to fit by chance
     support, pinned = counts[:, : o.OFFSET].sum(axis=1), evidence["slide_grip"] > np.log1p(MIN_GRIP)
     return make_candidates(poses, evidence, log_odds=log_odds, support=support, misfit=misfit, pinned=pinned)
 
@@ -89,13 +88,15 @@ def _surface_evidence(there: Survey, back: Survey) -> dict[str, np.ndarray]:
 
 def _grip(there: Survey) -> dict[str, np.ndarray]:
     """How much surface resists the easiest slide, and the easiest turn."""
-    H = hessian(there.system) + 1e-3 * np.eye(6)
-    covariance = np.linalg.inv(H)
-    slide = np.linalg.eigvalsh(H[:, 3:, 3:])
+    H = hessian(there.system)
+    slide = np.linalg.eigvalsh(H[:, 3:, 3:]).clip(1e-3)
+    # What resists a turn once the scan may also slide.
+    give = np.linalg.solve(H[:, 3:, 3:] + np.eye(3), H[:, 3:, :3])
+    turn = np.linalg.eigvalsh(H[:, :3, :3] - H[:, :3, 3:] @ give).clip(0)
     return {
         "slide_grip": np.log1p(slide[:, 0]),
         "second_slide_grip": np.log1p(slide[:, 1]),
-        "turn_grip": np.log1p(1 / np.linalg.eigvalsh(covariance[:, :3, :3])[:, 2]),
+        "turn_grip": np.log1p(turn[:, 0]),
         "loosest_share": np.log(slide[:, 0] / slide.sum(axis=1) + 1e-3),
     }
 

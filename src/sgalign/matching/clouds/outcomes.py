@@ -5,7 +5,7 @@ import numpy as np
 from sgalign.geometry.compiled import helper, lean_kernel
 from sgalign.geometry.icp import MIN_FACING, add_constraint
 from sgalign.geometry.surface import Surface, nearest
-from sgalign.geometry.vectors import Vector, dot, place, row, sub, turn
+from sgalign.geometry.vectors import Vector, add, dot, place, row, scaled, sub, turn
 from sgalign.geometry.visibility import Visibility, clearance
 
 OUTCOMES = ("tight", "close", "loose", "offset", "crossing", "exposed", "floating", "behind", "unseen")
@@ -113,8 +113,10 @@ def survey(
         sums[ROUGHNESS_GAP] += abs(own.roughness[i] - other.roughness[j])
         sums[ROUGHNESS] += own.roughness[i] * own.plainness[i]
         record[node, FITTING] += 1
-        if abs(facing) > 0.9:
-            add_constraint(system, point, row(own.normals, i), 1.0, 1.0)
+        # Mean squared less difference squared is the product of the two normals, in which their noise cancels.
+        theirs, lever = scaled(row(other.normals, j), 1.0 if facing > 0 else -1.0), turn(T, point)
+        add_constraint(system, lever, add(normal, theirs), 0.0, 0.25)
+        add_constraint(system, lever, sub(normal, theirs), 0.0, -0.25)
         if other.nodes[j] == their_unlabelled:
             record[node, ON_UNLABELLED] += 1
             continue

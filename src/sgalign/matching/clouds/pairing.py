@@ -8,22 +8,26 @@ import numpy as np
 from sgalign.geometry import icp
 from sgalign.matching.affinity import Affinity
 from sgalign.matching.calibration import Measurements
-from sgalign.matching.candidates import Candidate, scattered
+from sgalign.matching.candidates import Candidate, Sieve, scattered
 from sgalign.matching.clouds.contacts import contact_evidence
 from sgalign.matching.clouds.evidence import examine
 from sgalign.matching.clouds.outcomes import quick_merits
-from sgalign.matching.clouds.prepared import Cloud
+from sgalign.matching.clouds.prepared import MAX_ROOM_AREA, Cloud
 from sgalign.matching.clouds.voting import vote
 from sgalign.matching.hints import Hints
 from sgalign.matching.pairing import Pairing
 
 FIRST_ROUND, LATER_ROUNDS = 32, 64  # anchors; the first round settles nine overlapping pairs in ten
 ANCHOR_BUDGET = 224
-ROOM_AREA = 8000  # surfels; the budgets and samples of a larger source grow with the root of its area
-PROBES, WITNESSES = 128, 500  # surfels that every hypothesis is tried on, and that polish the best
+PATCH_RADIUS = 40.0
+PATCHES_PER_ROOM, MAX_PATCHES = 8, 24
+GROWN_PER_PATCH = 3
+PROBES, WITNESSES = 128, 800  # surfels that every hypothesis is tried on, and that polish the best
 QUICK_SCALES = np.array([2.0, 1.5, 1.0])
 POLISH_SCALES = np.array([2.0, 1.5, 1.0, 1.0, 0.7, 0.5, 0.5])
 INDEPENDENT_SURFELS = 60  # errors of nearby surfels go together, so a pose is never surer than this many make it
+NEUTRAL = 0.5  # the weight of a vote whose labels are unknown; alike doubles it and unlike halves it
+FADING = 0.6  # after each round without a decisive pose, labels are trusted this much less
 MIN_RESIDUAL = 0.01
 
 
@@ -35,7 +39,6 @@ class CloudPairing(Pairing):
     def __init__(self, src: Cloud, ref: Cloud, affinity: Affinity) -> None:
         self.src, self.ref, self.affinity = src, ref, affinity
         self.unit_m, self.src_frame, self.ref_frame = src.voxel_m, src.T_own_from_scene, ref.T_own_from_scene
-        self.growth = max(len(src.salience) / ROOM_AREA, 1) ** 0.5
 
     @cached_property
     def swapped(self) -> "CloudPairing":
@@ -48,19 +51,46 @@ class CloudPairing(Pairing):
         return self.src.surface.points
 
     def rounds(self, hints: Hints, effort: float) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        src, ref = self.src, self.ref
-        weights = np.exp2(_padded(self.affinity.kind + self.affinity.context / 2) - 1)
-        probes = src.sample(round(PROBES * self.growth**2))
-        anchors = scattered(len(src.keypoints.nodes))[: max(round(ANCHOR_BUDGET * effort * self.growth), 1)]
+        weights = NEUTRAL * np.exp2(_padded(self.affinity.kind + self.affinity.context / 2))
+        if len(self.src.salience) > MAX_ROOM_AREA:
+            yield from self._rounds_by_patch(weights, hints, effort)
+            return
+        probes = self.src.sample(PROBES)
+        anchors = scattered(len(self.src.keypoints.nodes))[: max(round(ANCHOR_BUDGET * effort), 1)]
         for batch in np.split(anchors, range(FIRST_ROUND, len(anchors), LATER_ROUNDS)):
-            poses = vote(src.keypoints, batch, ref.keypoints, ref.table, weights, hints.up)
-            poses = icp.refine(src.surface, probes, ref.surface, poses[hints.upright(poses)], QUICK_SCALES)
-            merits = np.empty(len(poses))
-            quick_merits(src.surface, probes, ref.surface, ref.seen, weights, poses, merits)
-            yield poses, merits
+            yield self._propose(batch, probes, weights, hints)
+            weights = NEUTRAL + (weights - NEUTRAL) * FADING
+
+    def _rounds_by_patch(
+        self, weights: np.ndarray, hints: Hints, effort: float
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """A rough pose holds for a few metres only. So a large source is sought a room at a time, then grown from it."""
+        src, keypoints = self.src, self.src.keypoints.columns[:3].T
+        patches = min(PATCHES_PER_ROOM * len(src.salience) / MAX_ROOM_AREA, MAX_PATCHES) * effort
+        for centre in keypoints[scattered(len(keypoints))[: max(round(patches), 1)]]:
+            nearby = np.flatnonzero(np.linalg.norm(keypoints - centre, axis=1) < PATCH_RADIUS)
+            distances = np.linalg.norm(src.surface.points - centre, axis=1)
+            anchors, probes = nearby[scattered(len(nearby))[:FIRST_ROUND]], src.sample(PROBES, distances < PATCH_RADIUS)
+            poses, merits = self._propose(anchors, probes, weights, hints)
+            best = Sieve(src.surface.points[probes], self.apart).pick(poses, merits, GROWN_PER_PATCH)
+            poses, reach = poses[best], PATCH_RADIUS
+            while reach < 2 * distances.max():
+                witnesses = src.sample(WITNESSES, distances < reach)
+                poses, reach = icp.refine(src.surface, witnesses, self.ref.surface, poses, POLISH_SCALES), 2 * reach
+            yield poses, merits[best]
+
+    def _propose(
+        self, anchors: np.ndarray, probes: np.ndarray, weights: np.ndarray, hints: Hints
+    ) -> tuple[np.ndarray, np.ndarray]:
+        src, ref = self.src, self.ref
+        poses = vote(src.keypoints, anchors, ref.keypoints, ref.table, weights, hints.up)
+        poses = icp.refine(src.surface, probes, ref.surface, poses[hints.upright(poses)], QUICK_SCALES)
+        merits = np.empty(len(poses))
+        quick_merits(src.surface, probes, ref.surface, ref.seen, weights, poses, merits)
+        return poses, merits
 
     def polish(self, poses: np.ndarray) -> np.ndarray:
-        witnesses = self.src.sample(round(WITNESSES * self.growth**2))
+        witnesses = self.src.sample(WITNESSES * (1 + len(self.src.salience) // MAX_ROOM_AREA))
         return icp.refine(self.src.surface, witnesses, self.ref.surface, poses, POLISH_SCALES)
 
     def examine(self, poses: np.ndarray) -> list[Candidate]:

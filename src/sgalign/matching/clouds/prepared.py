@@ -15,7 +15,8 @@ from sgalign.matching.clouds.voting import Keypoints, PairTable, make_keypoints,
 from sgalign.scene import Scene
 
 SURFELS_PER_KEYPOINT = 11  # a denser sample costs its square and finds no more poses
-MIN_KEYPOINTS = 250
+MAX_ROOM_AREA = 20_000  # surfels, or about 130 square metres; more than that is a building
+MIN_KEYPOINTS = 350
 PLAIN_DISCOUNT = 0.75  # the middle of a large plane fits anywhere
 SIZE_POWER = 0.25  # and so, to a lesser degree, does any part of a large object
 SMALL_OBJECT = 30  # surfels; below this, being smaller adds nothing
@@ -42,9 +43,9 @@ class Cloud:
     thinnest: np.ndarray
     """Per labelled node, its last principal axis."""
 
-    def sample(self, count: int) -> np.ndarray:
+    def sample(self, count: int, among: np.ndarray | bool = True) -> np.ndarray:
         """At most `count` surfels, evenly spread in proportion to their salience."""
-        total = np.cumsum(self.salience)
+        total = np.cumsum(self.salience * among)
         picks = np.searchsorted(total, (np.arange(count) + 0.5) * (total[-1] / count))
         return picks[np.diff(picks, prepend=-1) > 0]
 

@@ -29,10 +29,11 @@ class Chance:
 
     @classmethod
     def of(cls, src: Layout, ref: Layout, affinity: Affinity, noise_m: float) -> "Chance":
-        surprise = affinity.kind + np.float32(1)
+        surprise = np.add(affinity.kind, np.float32(1), order="C")
         surprise /= surprise.mean(axis=1, keepdims=True) + np.float32(1e-6)
         density = ref.density(noise_m).astype(np.float32)
-        odds = trusting(surprise, SEARCH_TRUST) / density
+        odds = trusting(surprise, SEARCH_TRUST)
+        odds /= density
         return cls(src, ref, affinity, noise_m, SCALE_PER_NOISE * noise_m, surprise, density, odds)
 
     def partners(self, poses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -21,6 +21,7 @@ from sgalign.matching.pairing import Pairing
 NOISE_PER_SPACING = 0.08  # sparse maps are of larger things, seen from further away
 TOLERANCE = 2.5  # noise lengths by which a distance may differ between the maps
 MISMATCH_SURPRISE = 0.3  # keeps a pair with different labels in play
+CONTEXT_WEIGHT = 0.25  # enough to order the seeds of one label
 LIKELY_ROUNDS = (0.7, 2.7, 8)  # where the rounds of the likeliest seeds end, in multiples of the reference's size
 LIKELY_ANCHORS = 200  # the source objects with the most telling labels, from which those seeds are drawn
 FIRST_BLIND_ROUND, LATER_BLIND_ROUNDS = 4, 16  # source objects, each tried against every reference object
@@ -83,15 +84,18 @@ class ObjectPairing(Pairing):
         """Batches of seeds, each with the weights to grow them by. The last ones trust no label."""
         n_src, n_ref = self.affinity.kind.shape
         anchors, blind = self.src.sites.by_x[scattered(n_src)], BLIND_ANCHORS
-        weights = np.log1p(self.chance.surprise + np.float32(MISMATCH_SURPRISE)) + self.affinity.context / 4
+        weights = np.log1p(self.chance.surprise + np.float32(MISMATCH_SURPRISE))
+        weights += CONTEXT_WEIGHT * self.affinity.context
         if weights.min() < weights.max():
             telling = anchors[np.argsort(-weights.max(axis=1)[anchors], kind="stable")[:LIKELY_ANCHORS]]
-            ends = [round(multiple * n_ref) for multiple in LIKELY_ROUNDS]
+            ends = sorted(
+                {round(max(multiple * min(effort, 1), LIKELY_ROUNDS[0]) * n_ref) for multiple in LIKELY_ROUNDS}
+            )
             order = np.argsort(-weights[telling].ravel(), kind="stable")[: ends[-1]]
             for batch in np.split(telling[order // n_ref] * n_ref + order % n_ref, ends[:-1]):
                 yield batch, weights
             blind = min(FIRST_BLIND_ROUND + n_src // 4, BLIND_ANCHORS)  # now only in case every label is wrong
-        anchors, weights = anchors[: max(round(blind * effort), 1)], np.ones_like(weights)
+        anchors, weights[:] = anchors[: max(round(blind * effort), 1)], 1
         for batch in np.split(anchors, range(FIRST_BLIND_ROUND, len(anchors), LATER_BLIND_ROUNDS)):
             yield (batch[:, None] * n_ref + np.arange(n_ref)).ravel(), weights
 
