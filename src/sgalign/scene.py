@@ -59,17 +59,19 @@ class Scene:
         attributes: Mapping[int, Iterable[str]] | None = None,
         viewpoints: ArrayLike | None = None,
         features: Mapping[int, ArrayLike] | None = None,
+        unlabelled_id: int = 0,
     ) -> Scene:
-        """A cloud with an instance id per point. Ids of 0 and below mean unlabelled."""
+        """A cloud with an instance id per point. Ids of `unlabelled_id` and below mean unlabelled."""
         xyz = _triples(points, "points", MAX_POINTS)
-        instances = _ids(np.zeros(len(xyz), int) if instance_ids is None else instance_ids, "instance_ids", len(xyz))
+        given = np.full(len(xyz), unlabelled_id) if instance_ids is None else instance_ids
+        instances = _ids(given, "instance_ids", len(xyz))
         usable = _usable_rows(xyz, "points")
         if not usable.all():
             xyz, instances = xyz[usable], instances[usable]
         found = np.unique(instances)
-        found = found[found > 0]
+        found = found[found > unlabelled_id]
         check_count(len(found), MAX_OBJECTS, "objects")
-        nodes = np.where(instances > 0, np.searchsorted(found, instances), -1).astype(np.int32)
+        nodes = np.where(instances > unlabelled_id, np.searchsorted(found, instances), -1).astype(np.int32)
         slots = nodes + np.int64(1)
         sums = np.stack([np.bincount(slots, axis, len(found) + 1)[1:] for axis in xyz.T], axis=1)
         ids = tuple(found.tolist())
@@ -120,9 +122,26 @@ class Scene:
         return len(self.points) > 0
 
     @property
+    def vertices(self) -> np.ndarray:
+        """The points; in a map without any, the centres."""
+        return self.points if self.has_points else self.centres
+
+    @property
+    def vertex_nodes(self) -> np.ndarray:
+        """As `point_nodes`, for `vertices`."""
+        return self.point_nodes if self.has_points else np.arange(len(self.ids), dtype=np.int32)
+
+    @property
+    def unlabelled_id(self) -> int:
+        """0, unless that would be taken for an object: then it is one less than the least id."""
+        return min((1, *self.ids)) - 1
+
+    @property
     def instance_ids(self) -> np.ndarray:
-        """Per point, its object's id, or 0 where unlabelled."""
-        return _ids([*self.ids, 0], "ids", len(self.ids) + 1)[self.point_nodes]
+        """Per point, its object's id, or `unlabelled_id`."""
+        marks = [self.unlabelled_id] if self.point_nodes.min(initial=0) < 0 else []
+        numbers = [*self.ids, *marks]
+        return _ids(numbers, "ids", len(numbers))[self.point_nodes]
 
     @cached_property
     def index(self) -> dict[int, int]:

@@ -5,11 +5,13 @@ import sys
 import time
 from contextlib import ExitStack
 
+import numpy as np
 import pytest
 
-from sgalign import InputError, parallel
+from sgalign import InputError, mosaic, parallel
 from sgalign.benchmark.runner import evaluate
 from sgalign.parallel import Executor
+from sgalign.synthetic import make_room, overlapping_views
 
 pytest.importorskip("distributed")
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
@@ -68,3 +70,14 @@ def test_an_address_where_no_scheduler_answers_is_named(monkeypatch):
         unused.bind(("127.0.0.1", 0))
         with pytest.raises(InputError, match="no Dask scheduler"):
             Executor(cluster=f"tcp://127.0.0.1:{unused.getsockname()[1]}")
+
+
+def test_a_mosaic_on_a_cluster_that_loses_a_worker_is_the_local_one(cluster):
+    address, workers = cluster
+    rooms = [make_room(seed, points_per_m2=250) for seed in (1, 2)]
+    scenes = [view.scene for room in rooms for view in overlapping_views(room, 1, 4, overlap=(0.45, 0.9))]
+    local = mosaic(scenes, workers=1)
+    remote = mosaic(scenes, cluster=address, progress=lambda done: done > 1 and workers[0].kill())
+    assert workers[0].wait(timeout=10) != 0
+    assert remote.components == local.components == [[0, 1, 2, 3], [4, 5, 6, 7]]
+    assert np.allclose(remote.poses, local.poses, atol=1e-9)

@@ -180,3 +180,24 @@ def test_npz_with_the_wrong_arrays_says_which(arrays, cause, tmp_path):
     np.savez(tmp_path / "a.npz", **arrays)
     with pytest.raises(InputError, match=cause):
         load(tmp_path / "a.npz")
+
+
+@pytest.mark.parametrize(("dtype", "mark"), [("i4", 2**31 - 1), ("u2", 9999), ("f8", np.finfo(float).tiny)])
+def test_a_las_dimensions_own_mark_for_no_data_is_no_object(dtype, mark, tmp_path):
+    laspy = pytest.importorskip("laspy")
+    header = laspy.LasHeader(point_format=6, version="1.4")
+    header.add_extra_dim(laspy.ExtraBytesParams("treeID", dtype, no_data=[mark]))
+    cloud = laspy.LasData(header)
+    cloud.xyz, cloud.treeID = POINTS, np.where(IDS == 0, mark, IDS).astype(dtype)
+    cloud.write(tmp_path / "a.las")
+    assert np.array_equal(load(tmp_path / "a.las").instance_ids, IDS)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_the_largest_float_is_no_object(dtype, ply):
+    assert load(ply(instance=np.where(IDS == 0, np.finfo(dtype).max, IDS).astype(dtype))).ids == SCENE.ids
+
+
+def test_the_id_of_a_dropped_row_does_not_make_zero_an_object(tmp_path):
+    points, ids = np.vstack([POINTS, [np.nan] * 3]), np.append(IDS, -1).astype("i4")
+    assert load(write_ply(tmp_path / "a.ply", records(points, instance=ids))).ids == SCENE.ids

@@ -129,3 +129,26 @@ def test_points_are_told_from_objects(table):
     assert load(table("1 2 3\n4 5 6\n", "few.xyz")).has_points
     trees = np.random.default_rng(0).uniform(0, 100, (800, 3))
     assert len(load(table("".join(f"{x} {y} {z}\n" for x, y, z in trees))).ids) == 800
+
+
+def test_a_timestamp_is_no_coordinate(tmp_path):
+    (tmp_path / "a.txt").write_text("1705031102.17 1.5 2.5 0.5 chair\n1705031103.21 3.5 0.25 0.75 desk\n")
+    assert load(tmp_path / "a.txt").centres.tolist() == [[1.5, 2.5, 0.5], [3.5, 0.25, 0.75]]
+
+
+def test_a_surveyors_point_file(tmp_path):
+    (tmp_path / "a.csv").write_text("Point,Northing,Easting,Elevation,Description\n1,5000.5,2000.25,10.5,TREE\n")
+    found = load(tmp_path / "a.csv")
+    assert (found.centres.tolist(), found.labels) == ([[2000.25, 5000.5, 10.5]], {1: "TREE"})
+
+
+@pytest.mark.parametrize("suffix", [".xyzn", ".xyzrgb"])
+def test_open3ds_text_clouds(suffix, tmp_path):
+    points = blobs().points
+    np.savetxt(tmp_path / f"a{suffix}", np.hstack([points, np.full_like(points, 0.5)]))
+    assert np.allclose(load(tmp_path / f"a{suffix}").points, points)
+
+
+def test_an_empty_id_is_unlabelled_and_zero_then_an_object(tmp_path):
+    (tmp_path / "a.xyz").write_text("x,y,z,instance\n0.5,0,0,0\n1.5,0,0,\n2.5,0,0,1\n")
+    assert load(tmp_path / "a.xyz").instance_ids.tolist() == [0, -1, 1]

@@ -184,3 +184,26 @@ def test_rewriting_keeps_a_link_and_a_private_mode_and_never_replaces_a_pipe(tmp
     os.mkfifo(tmp_path / "pipe")
     with pytest.raises(InputError, match="pipe"):
         write_file(tmp_path / "pipe", "new")
+
+
+def test_an_object_of_id_zero_survives_arrays_files_and_merging(tmp_path):
+    plain = blobs()
+    scene = Scene.from_points(plain.points, plain.instance_ids - 1, {0: "first"}, unlabelled_id=-1)
+    assert (scene.ids[0], scene.unlabelled_id, plain.unlabelled_id) == (0, -1, 0)
+    assert np.array_equal(scene.instance_ids, plain.instance_ids - 1) and scene.instance_ids.min() == -1
+    found = Alignment(scene.ids, scene.ids, np.zeros((6, 6)), tuple(Match(i, i, 1.0) for i in scene.ids), np.eye(4))
+    writers.write_merged(scene, scene, found, tmp_path / "merged.ply")
+    save(scene, tmp_path / "a.ply")
+    save(scene, tmp_path / "a.sgscene")
+    np.savez(tmp_path / "a.npz", points=scene.points, instance_ids=scene.instance_ids, label_ids=[0], labels=["first"])
+    for name, copies in {"merged.ply": 2, "a.ply": 1, "a.sgscene": 1, "a.npz": 1}.items():
+        back = load(tmp_path / name)
+        assert np.array_equal(back.instance_ids, np.tile(scene.instance_ids, copies)) and back.labels == scene.labels
+
+
+def test_two_merged_maps_without_points_read_back_as_one(tmp_path):
+    src, ref = Scene.from_objects([5, 6], [[0, 0, 0.1], [2, 0, 0]]), Scene.from_objects([0, 1], [[0, 0, 0], [1, 0, 0]])
+    found = Alignment(src.ids, ref.ids, np.zeros((2, 2)), (Match(5, 0, 1.0),), np.eye(4))
+    writers.write_merged(src, ref, found, tmp_path / "a.ply")
+    merged = load(tmp_path / "a.ply")
+    assert not merged.has_points and merged.ids == (0, 1, 2) and merged.centres[:, 0].tolist() == [0, 1, 2]

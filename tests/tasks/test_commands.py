@@ -113,3 +113,50 @@ def test_changes_refuses_strangers_bare_clouds_and_overwriting(cli, fragments, t
     bare = cli("changes", fragments[0], *saved(tmp_path, bare=Scene.from_points(np.eye(3))))
     assert bare.code == 2 and "bare.sgscene" in bare.err
     assert cli("changes", *fragments[:2], "--report", fragments[0]).code == 2
+
+
+def in_millimetres(scene):
+    return Scene.from_points(1000 * scene.points, scene.instance_ids, scene.labels)
+
+
+def test_mosaic_says_why_a_scene_stands_alone(cli, views, fragments, tmp_path):
+    (odd,) = saved(tmp_path, odd=in_millimetres(views[2].scene))
+    run = cli("mosaic", *fragments[:2], odd, "--out", tmp_path / "out")
+    (refusal,) = json.loads((tmp_path / "out/mosaic.json").read_text())["refusals"]
+    assert refusal["scene"] == 2 and "millimetres" in refusal["reason"]
+    assert "odd.sgscene stands alone" in run.out and refusal["reason"] in run.out
+
+
+def test_one_side_can_have_its_own_units(cli, views, fragments, tmp_path):
+    (odd,) = saved(tmp_path, odd=in_millimetres(views[1].scene))
+    assert cli("locate", odd, fragments[0]).code == 1
+    assert cli("locate", odd, fragments[0], "--query-units", "mm").code == 0
+    assert cli("changes", odd, fragments[0], "--before-units", "mm").code == 0
+    assert cli("changes", fragments[0], odd, "--after-units", "mm").code == 0
+
+
+def test_a_long_mosaic_logs_its_progress(cli, fragments, tmp_path, monkeypatch):
+    assert "aligned" not in cli("mosaic", *fragments[:2], "--out", tmp_path / "out").err
+    monkeypatch.setattr("sgalign.cli.options.LOG_EVERY_S", -1)
+    assert "3 pairs aligned" in cli("mosaic", *fragments[:3], "--out", tmp_path / "out").err
+
+
+def test_an_earlier_mosaic_is_no_fragment_but_alone_stands_for_its_components(cli, fragments, tmp_path):
+    for out in (tmp_path / "first", tmp_path, tmp_path):
+        assert json.loads(cli("mosaic", tmp_path, "--out", out, "--json").out)["scenes"] == list(map(str, fragments))
+    ranking = json.loads(cli("locate", fragments[0], tmp_path / "first", "--json").out)
+    assert [entry["map"] for entry in ranking] == [str(tmp_path / f"first/component-{n}.sgscene") for n in (0, 1)]
+
+
+def test_someone_elses_mosaic_json_does_not_make_the_folder_ours(cli, fragments, tmp_path):
+    (tmp_path / "mosaic.json").write_text('{"tiles": []}')
+    assert cli("mosaic", *fragments, "--out", tmp_path).code == 2
+    assert (tmp_path / "mosaic.json").read_text() == '{"tiles": []}'
+
+
+def test_a_datasets_lists_are_not_taken_for_maps(cli, views, fragments, tmp_path):
+    scan = tmp_path / "download/scan"
+    save(views[1].scene, scan / "labels.instances.annotated.v2.ply")
+    (scan.parent / "train_scans.txt").write_text("scan")
+    run = cli("locate", fragments[0], scan.parent, "--json")
+    assert [entry["map"] for entry in json.loads(run.out)] == [str(scan)] and "train_scans.txt" in run.err

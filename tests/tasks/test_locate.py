@@ -5,7 +5,7 @@ import msgspec
 import numpy as np
 import pytest
 
-from sgalign import InputError, Scene, locate
+from sgalign import Alignment, InputError, Match, Scene, locate
 from sgalign.geometry.rigid import inverse, rmse_m
 from sgalign.synthetic import disguise, make_building, make_room, object_map, partial_view
 from sgalign.tasks import Atlas, words
@@ -102,3 +102,14 @@ def test_a_newer_or_damaged_atlas_is_refused_by_name(tmp_path):
     (tmp_path / "cut.sgatlas").write_bytes(FROZEN.read_bytes()[:5000])
     with pytest.raises(InputError, match=r"cut\.sgatlas"):
         Atlas.load(tmp_path / "cut.sgatlas")
+
+
+@pytest.mark.parametrize(("matched_share", "fits"), [(0.95, True), (0.5, False)])
+def test_among_many_maps_one_that_explains_half_the_query_needs_more_evidence(matched_share, fits, monkeypatch):
+    def fairly_sure(src, ref, settings):
+        matches = tuple(Match(node, node, 1.0) for node in src.ids[: round(matched_share * len(src.ids))])
+        return Alignment(src.ids, ref.ids, np.zeros((len(src.ids), len(ref.ids))), matches, np.eye(4), confidence=0.9)
+
+    monkeypatch.setattr("sgalign.tasks.locating.align", fairly_sure)
+    assert bool(posed(locate(maps()[0], maps()))) == fits
+    assert locate(maps()[0], maps()[:1])[0].confidence == pytest.approx(0.9)

@@ -75,15 +75,12 @@ def command(
     The pose, T_ref_from_src, takes coordinates in SRC to coordinates in REF. Exit status 1 means that no pose can
     be trusted; the reason is printed.
     """
-    from sgalign.io import read
     from sgalign.io.poses import read_pose
     from sgalign.methods import align
 
     _check_outputs(outputs, [path for path in (src, ref, initial, weights) if path is not None])
     guess = None if initial is None else read_pose(initial)
-    sides = ((src, src_units), (ref, ref_units))
-    files = [(path, read(path, **loading | ({"units": units} if units else {}))) for path, units in sides]
-    src_scene, ref_scene = common.accepted(files, list(outputs.values()))
+    src_scene, ref_scene = common.load_scenes((src, ref), loading, list(outputs.values()), (src_units, ref_units))
     with common.announce_compilation():
         found = align(src_scene, ref_scene, method, initial=guess, up=up, settings=settings, weights=weights)
     _write(outputs, src_scene, ref_scene, found, (src, ref))

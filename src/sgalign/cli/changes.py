@@ -27,9 +27,18 @@ if TYPE_CHECKING:
     help="Write a page that shows the changes in 3D.",
 )
 @common.load_options
+@click.option("--before-units", type=common.UNITS, help="The units of BEFORE alone.")
+@click.option("--after-units", type=common.UNITS, help="The units of AFTER alone.")
 @common.settings_options
 def command(
-    before: str, after: str, as_json: bool, report: Path | None, loading: dict[str, Any], settings: Settings
+    before: str,
+    after: str,
+    as_json: bool,
+    report: Path | None,
+    loading: dict[str, Any],
+    before_units: str | None,
+    after_units: str | None,
+    settings: Settings,
 ) -> int:
     """List the objects that moved, came or went between two visits.
 
@@ -43,7 +52,7 @@ def command(
     from sgalign.io.atomic import write_file
     from sgalign.tasks import changes
 
-    old, new = common.load_scenes((before, after), loading, outputs=[report])
+    old, new = common.load_scenes((before, after), loading, [report], (before_units, after_units))
     for path, scene in ((before, old), (after, new)):
         if not scene.ids:
             raise InputError(f"{path}: has no objects to compare; give a scan with instance ids (see --instance-field)")

@@ -15,7 +15,6 @@ import click
 if TYPE_CHECKING:
     import numpy as np
 
-    from sgalign.io import Loaded
     from sgalign.scene import Scene
 
 Command = Callable[..., Any]
@@ -75,18 +74,20 @@ load_options = _gathered(_LOAD_OPTIONS, "loading", dict)
 
 
 def load_scenes(
-    paths: Iterable[str | Path], loading: dict[str, Any] | None = None, outputs: Sequence[str | Path | None] = ()
+    paths: Iterable[str | Path],
+    loading: dict[str, Any],
+    outputs: Sequence[str | Path | None] = (),
+    own_units: Sequence[str | None] = (),
 ) -> list[Scene]:
-    """Read every path, so that an unreadable one is named before any work starts."""
+    """Read every path before any work starts, and refuse an output that would replace a file they came from.
+
+    `own_units` are those of the first paths, where given. The readers' notes go to stderr.
+    """
     from sgalign.io import read
-
-    return accepted([(path, read(path, **(loading or {}))) for path in paths], outputs)
-
-
-def accepted(files: Sequence[tuple[str | Path, Loaded]], outputs: Sequence[str | Path | None] = ()) -> list[Scene]:
-    """The scenes, once no output would replace a file that they came from. The readers' notes go to stderr."""
     from sgalign.io.atomic import protect_inputs
 
+    own = {position: {"units": units} for position, units in enumerate(own_units) if units}
+    files = [(path, read(path, **loading | own.get(position, {}))) for position, path in enumerate(paths)]
     protect_inputs(outputs, [source for path, loaded in files for source in (path, *loaded.files)])
     paths_by_note: dict[str, list[str | Path]] = {}
     for path, loaded in files:

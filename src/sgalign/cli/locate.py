@@ -36,6 +36,7 @@ MOST_MAPS_SHOWN = 10
     "--patience", type=click.IntRange(min=1), help="Stop once so many maps in a row do not fit.  [default: 12]"
 )
 @common.load_options
+@click.option("--query-units", type=common.UNITS, help="The units of QUERY alone.")
 @common.settings_options
 def command(
     query: str,
@@ -44,6 +45,7 @@ def command(
     save: Path | None,
     patience: int | None,
     loading: dict[str, Any],
+    query_units: str | None,
     settings: Settings,
 ) -> int:
     """Rank maps by whether they overlap a query, and place it in those that do.
@@ -63,9 +65,8 @@ def command(
         raise InputError(f"{save}: --save writes an atlas; end the name with {ATLAS_SUFFIX}")
     maps = expanded(maps, but=query)
     protect_inputs([save], maps)
-    scene, *loaded = common.load_scenes(
-        [query, *(path for path in maps if not _is_atlas(path))], loading, outputs=[save]
-    )
+    singles = [path for path in maps if not _is_atlas(path)]
+    scene, *loaded = common.load_scenes([query, *singles], loading, [save], [query_units])
     atlas = _atlas(maps, loaded)
     if save is not None:
         atlas.save(save)
@@ -109,7 +110,8 @@ def _verdict(location: Location) -> str:
     if location.alignment is None:
         return "not aligned: too unlike the query"
     if location.T_ref_from_src is not None:
-        return f"fits, with {common.counted(len(location.alignment.matches), 'matched object')}"
+        count = len(location.alignment.matches)
+        return f"fits, with {common.counted(count, 'matched object')}" if count else "fits"
     return location.alignment.reason or "fits no better than one of so many maps might by chance"
 
 

@@ -2,24 +2,21 @@
 
 from __future__ import annotations
 
-import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from sgalign.cli import EXIT_NO_ALIGNMENT, common
-from sgalign.cli.folders import expanded
-from sgalign.cli.options import executor_options
+from sgalign.cli.folders import OBJECTS, POSES, SUMMARY, expanded, holds_mosaic, is_mosaic_name
+from sgalign.cli.options import executor_options, progress_bar
 from sgalign.errors import InputError
 
 if TYPE_CHECKING:
     from sgalign.settings import Settings
     from sgalign.tasks import Mosaic
 
-SUMMARY, POSES, OBJECTS = "mosaic.json", "poses.csv", "objects.csv"
-COMPONENT_FILE = re.compile(r"component-\d+\.(ply|sgscene)")
-MOST_COMPONENTS_SHOWN, MOST_NAMES_SHOWN = 30, 4
+MOST_COMPONENTS_SHOWN, MOST_NAMES_SHOWN, MOST_REFUSALS_SHOWN = 30, 4, 10
 
 
 @click.command()
@@ -59,15 +56,17 @@ def command(
     from sgalign.io.atomic import write_file
     from sgalign.tasks import mosaic
 
-    paths = expanded(paths, but=out)
-    earlier = [path for path in sorted(out.glob("*")) if _is_ours(path.name)]
-    if report is not None and report.resolve().parent == out.resolve() and _is_ours(report.name):
+    paths = expanded(paths)
+    earlier = [path for path in sorted(out.glob("*")) if is_mosaic_name(path.name)]
+    if report is not None and report.resolve().parent == out.resolve() and is_mosaic_name(report.name):
         raise InputError(f"{report}: the mosaic itself is written there; give the report another name")
     scenes = common.load_scenes(paths, loading, outputs=[*earlier, report])
-    if earlier and not (out / SUMMARY).exists():
+    if earlier and not holds_mosaic(out):
         raise InputError(f"{earlier[0]}: would be replaced, and is not from an earlier mosaic; choose another --out")
-    with common.announce_compilation():
-        built = mosaic(scenes, settings=settings, workers=workers, cluster=cluster)
+    with progress_bar("pairs aligned") as show, common.announce_compilation():
+        built = mosaic(
+            scenes, settings=settings, workers=workers, cluster=cluster, progress=lambda done: show(done, None)
+        )
     summary = built.to_json(paths)
     _write(built, summary, out, earlier)
     if report is not None:
@@ -79,10 +78,6 @@ def command(
     else:
         _print(built, paths, out)
     return EXIT_NO_ALIGNMENT if len(built.components) == len(scenes) > 1 else 0
-
-
-def _is_ours(name: str) -> bool:
-    return name in (SUMMARY, POSES, OBJECTS) or COMPONENT_FILE.fullmatch(name) is not None
 
 
 def _write(built: Mosaic, summary: dict[str, Any], out: Path, earlier: list[Path]) -> None:
@@ -112,7 +107,7 @@ def _write(built: Mosaic, summary: dict[str, Any], out: Path, earlier: list[Path
     written = [out / SUMMARY, out / POSES, out / OBJECTS]
     for number, members in enumerate(built.components):
         merged = built.merged(number)
-        counts = [len(built.scenes[index].points) or len(built.scenes[index].ids) for index in members]
+        counts = [len(built.scenes[index].vertices) for index in members]
         cloud, graph = out / f"component-{number}.ply", out / f"component-{number}{SCENE_SUFFIX}"
         writers.write_ply(merged, cloud, np.repeat(members, counts) if merged.has_points else None)
         save(merged, graph)
@@ -131,5 +126,8 @@ def _print(built: Mosaic, names: tuple[str, ...], out: Path) -> None:
     common.print_table(("component", "scenes", "objects", "members"), rows, title)
     if len(built.components) > len(rows):
         click.echo(f"  and {len(built.components) - len(rows):,} more")
+    for index, refusal in list(built.refusals.items())[:MOST_REFUSALS_SHOWN]:
+        pair = f"source {names[refusal.src]} and reference {names[refusal.ref]}"
+        click.echo(common.printable(f"{names[index]} stands alone. With {pair}: {refusal.reason}"))
     click.echo(f"{common.counted(len(built.links), 'link')} held, {len(built.rejected):,} rejected.")
     click.echo(f"Each pose takes its scene into the frame of the component's first. Written to {common.printable(out)}")

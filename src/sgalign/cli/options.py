@@ -35,8 +35,8 @@ def run_options(command: Command) -> Command:
 
 
 @contextmanager
-def progress_bar(what: str) -> Iterator[Callable[[int, int], None]]:
-    """Gives a function of (done, total). It draws on stderr: a bar in a terminal, and a few lines in a log."""
+def progress_bar(what: str) -> Iterator[Callable[[int, int | None], None]]:
+    """Gives a function of (done, total or None). It draws on stderr: a bar in a terminal, a few lines in a log."""
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 
@@ -44,11 +44,11 @@ def progress_bar(what: str) -> Iterator[Callable[[int, int], None]]:
     if not console.is_terminal:
         logged_at = time.monotonic()
 
-        def log(done: int, total: int) -> None:
+        def log(done: int, total: int | None) -> None:
             nonlocal logged_at
             if done == total or time.monotonic() - logged_at > LOG_EVERY_S:
                 logged_at = time.monotonic()
-                note(f"{done:,} of {total:,} {what}")
+                note(f"{done:,} {what}" if total is None else f"{done:,} of {total:,} {what}")
 
         yield log
         return

@@ -83,9 +83,11 @@ def cloud(fields: Fields, choices: Choices, format: str, points: np.ndarray | No
     instances = whole_numbers(fields[instance_field], instance_field)
     if fields[instance_field].dtype.char == "f" and instances.max(initial=0) > EXACT_SINGLE:
         notes.append(f"{instance_field} is single precision, which rounds ids this large; objects may have merged")
-    scene = segmented(points, instances)
+    # A file has one mark for unlabelled points. Where that is a negative id, 0 is an object like any other.
+    marked_negative = np.isfinite(points[instances < 0]).all(axis=1).any()
+    scene = Scene.from_points(points, instances, unlabelled_id=-1 if marked_negative else 0)
     if 0 in scene.index:
-        notes.append(f"{instance_field} marks unlabelled points with -1, so 0 is taken as an object")
+        notes.append(f"{instance_field} has another mark for unlabelled points, so 0 is taken as an object")
     label_field = _label_field(fields, choices, instance_field)
     if label_field is not None:
         classes = fields[label_field]
@@ -108,19 +110,11 @@ def nameless_cloud(columns: Fields, format: str, points: np.ndarray) -> Loaded:
     return Loaded(Scene.from_points(points), format, (note,))
 
 
-def segmented(points: np.ndarray, instances: np.ndarray) -> Scene:
-    """A file has one mark for unlabelled points. Where that is a negative id, 0 is an object like any other."""
-    if instances.min(initial=0) >= 0 or not (instances == 0).any():
-        return Scene.from_points(points, instances)
-    scene = Scene.from_points(points, np.where(instances < 0, 0, instances.astype(np.uint64) + 1))
-    return replace(scene, ids=tuple(node - 1 for node in scene.ids))
-
-
 def whole_numbers(values: np.ndarray, name: str) -> np.ndarray:
-    """Ids as integers, with -1 for the marks that mean none: NaN, and -1 stored in an unsigned type."""
+    """Ids as integers, with -1 for the marks that mean none: NaN, the largest float, and -1 in an unsigned type."""
     if values.dtype.kind == "f":
         with np.errstate(invalid="ignore"):
-            values = np.where(np.isfinite(values), values, -1)
+            values = np.where(np.abs(values) < np.finfo(values.dtype).max, values, -1)
         if (values != np.round(values)).any():
             raise InputError(f"{name} holds fractions, not object ids; name another field with --instance-field")
         if float(np.abs(values).max(initial=0)) > EXACT_DOUBLE:

@@ -56,6 +56,7 @@ def read_las(path: Path, choices: Choices) -> Loaded:
                 for name, arrays in parts.items():
                     arrays.append(np.array(chunk[name]))
     fields = {name: np.concatenate(parts.pop(name)) for name in list(parts)}
+    fields |= _without_no_data(fields, header)
     points = np.stack([fields.pop(axis) for axis in "xyz"], axis=1)
     if len(points) < header.point_count:
         raise cut_off(f"its header lists {header.point_count:,} points, and {len(points):,} follow")
@@ -63,6 +64,17 @@ def read_las(path: Path, choices: Choices) -> Loaded:
     # Unread dimensions are still offered by name when the caller asks for a field that does not exist.
     unread = {name: np.empty(0) for name in dimensions if name not in ("X", "Y", "Z")}
     return replace(cloud(unread | fields, choices, "LAS", points), units=units)
+
+
+def _without_no_data(fields: dict[str, np.ndarray], header: Any) -> dict[str, np.ndarray]:
+    """The extra dimensions that declare a value for "no data", with -1 in its place."""
+    declared = (extra for record in header.vlrs.get("ExtraBytesVlr") for extra in record.extra_bytes_structs)
+    marks = {extra.format_name(): extra.no_data[0] for extra in declared if extra.no_data is not None}
+    return {
+        name: np.where(values == marks[name], np.int8(-1), values)
+        for name, values in fields.items()
+        if name in marks and marks[name] > 0 and values.dtype != np.uint64  # those have no type in common with -1
+    }
 
 
 def _check_counts(file: BinaryIO, size_bytes: int) -> None:

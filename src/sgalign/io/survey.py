@@ -40,7 +40,7 @@ class Survey:
 
 def survey_map(loaded: Loaded) -> Survey:
     scene = loaded.scene
-    xyz = scene.points if scene.has_points else scene.centres
+    xyz = scene.vertices
     point_counts = np.bincount(scene.point_nodes + 1, minlength=len(scene.ids) + 1)
     facts = {
         "objects": len(scene.ids),

@@ -46,6 +46,7 @@ FEATURE_NAME = re.compile(r"(f|feat|feature|emb|embedding|clip)\d+")
 UNIT_SUFFIX = re.compile(r"(?i)[\s_(\[/]{1,3}(m|cm|mm|ft|in)[)\]]?$")
 COMMENT_MARK = re.compile(r"^(#+|//+)\s*")
 MOST_LEADING_NUMBERS = 2  # an id and a class
+TIMESTAMP = re.compile(r"\d{9,}[.,]\d+")  # seconds since 1970; no map projection reaches 100,000 km
 
 Row = tuple[int, list[str]]
 
@@ -140,7 +141,7 @@ def _headed_layout(cells: list[str], delimiter: str, line: int) -> Layout | None
         has_header=True,
         centre=centre,
         ids=tuple(map(names.index, named(names, ID_NAMES))),
-        label=next(map(names.index, named(names, LABEL_NAMES)), None),
+        label=next(map(names.index, named(names, (*LABEL_NAMES, "description"))), None),
         sizes=sizes,
         features=tuple(column for column, name in enumerate(plain_names) if FEATURE_NAME.fullmatch(name)),
         units=units.pop() if units else "m",
@@ -164,7 +165,9 @@ def _from_values(rows: list[Row], delimiter: str) -> Layout | None:
     _refuse_unknown_header([row for row in rows if row[0] < first_line], width)
     is_numeric = [2 * sum(map(is_number, column)) > len(column) for column in columns]
     is_whole = [all(_is_whole(cell) for cell in column) for column in columns]
+    is_time = [all(map(TIMESTAMP.fullmatch, column)) for column in columns]
     starts = [start for start in range(width - 2) if all(is_numeric[start : start + 3])]
+    starts = [start for start in starts if not is_time[start]] or starts
     if not starts:
         return None
     all_whole_start = starts[-1] if len(starts) <= 1 + MOST_LEADING_NUMBERS else starts[0]

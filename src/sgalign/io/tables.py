@@ -18,7 +18,7 @@ from sgalign.io.loaded import Choices, Loaded
 from sgalign.io.table_layout import Layout, Row, find_layout, is_comment
 from sgalign.scene import MAX_OBJECTS, MAX_POINTS, Scene, check_count
 
-CLOUD_SUFFIXES = (".xyz", ".pts")
+CLOUD_SUFFIXES = (".xyz", ".xyzn", ".xyzrgb", ".pts")
 SUMMARY_WORDS = {"total", "totals", "grand total", "sum", "average", "mean"}
 LAYOUT_LINES = 200
 MAX_LINE_CHARACTERS = 2**17  # room for a feature vector of 4,096 numbers
@@ -227,4 +227,4 @@ def _point_ids(chunk: _Chunk, column: int) -> np.ndarray:
     for row, node in enumerate(ids):
         if node is None and not is_missing(chunk.columns[column][row]):
             raise chunk.fault(row, column, "is not a whole number; name another column with --instance-field")
-    return np.array([node or 0 for node in ids], np.int64)
+    return np.array([-1 if node is None else node for node in ids], np.int64)

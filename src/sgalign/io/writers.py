@@ -62,7 +62,7 @@ def write_ply(scene: Scene, path: str | Path, sources: np.ndarray | None = None)
 
     `sources` numbers the scan that each vertex came from.
     """
-    points, nodes = _vertices(scene)
+    points, nodes = scene.vertices, scene.vertex_nodes
     ids_fit = all(0 < node <= LARGEST_PLY_ID for node in scene.ids)
     numbers = scene.ids if ids_fit else range(1, len(scene.ids) + 1)
     types = {**dict.fromkeys("xyz", "double"), **dict.fromkeys(COLOURS, "uchar"), "objectId": "int"}
@@ -107,23 +107,20 @@ def write_merged(src: Scene, ref: Scene, found: Alignment, path: str | Path) -> 
     ids = (*ref.ids, *fresh)
     position = {node: index for index, node in enumerate(ids)}
     merged_nodes = np.array([*(position[merged_ids[node]] for node in src.ids), -1], np.int32)
-    (ref_points, ref_nodes), (src_points, src_nodes) = _vertices(ref), _vertices(src)
+    unmatched_rows = [src.index[node] for node in unmatched]
+    # Between two maps without points a matched object is one vertex, so that the file reads back as such a map.
+    rows = slice(None) if src.has_points or ref.has_points else unmatched_rows
+    src_points = moved(found.T_ref_from_src, src.vertices[rows])
     merged = Scene(
         ids=ids,
-        centres=np.vstack([ref.centres, moved(found.T_ref_from_src, src.centres[[src.index[i] for i in unmatched]])]),
-        points=np.vstack([ref_points, moved(found.T_ref_from_src, src_points)]),
-        point_nodes=np.concatenate([ref_nodes, merged_nodes[src_nodes]]),
+        centres=np.vstack([ref.centres, moved(found.T_ref_from_src, src.centres[unmatched_rows])]),
+        points=np.vstack([ref.vertices, src_points]),
+        point_nodes=np.concatenate([ref.vertex_nodes, merged_nodes[src.vertex_nodes[rows]]]),
         labels={merged_ids[node]: label for node, label in src.labels.items()} | dict(ref.labels),
         relations=(),
         attributes={},
     )
-    write_ply(merged, path, np.repeat(np.array([0, 1], np.uint8), [len(ref_points), len(src_points)]))
-
-
-def _vertices(scene: Scene) -> tuple[np.ndarray, np.ndarray]:
-    if scene.has_points:
-        return scene.points, scene.point_nodes
-    return scene.centres, np.arange(len(scene.ids), dtype=np.int32)
+    write_ply(merged, path, np.repeat(np.array([0, 1], np.uint8), [len(ref.vertices), len(src_points)]))
 
 
 def _unused_ids(used: Sequence[int], count: int) -> list[int]:

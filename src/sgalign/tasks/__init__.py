@@ -2,7 +2,7 @@
 
 from sgalign.tasks.atlas import ATLAS_SUFFIX, Atlas
 from sgalign.tasks.comparing import Changes, Move, changes
-from sgalign.tasks.links import Link
+from sgalign.tasks.links import Link, Refusal
 from sgalign.tasks.locating import Location, locate
 from sgalign.tasks.merging import MergedObject
 from sgalign.tasks.mosaicking import Mosaic, mosaic
@@ -16,6 +16,7 @@ __all__ = [
     "MergedObject",
     "Mosaic",
     "Move",
+    "Refusal",
     "changes",
     "locate",
     "mosaic",

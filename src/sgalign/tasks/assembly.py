@@ -48,10 +48,9 @@ class Assembly:
     def together(self, first: int, second: int) -> bool:
         return self.groups[first] is self.groups[second]
 
-    def add(self, links: Iterable[Link | None]) -> None:
-        found = list(filter(None, links))
-        self.links += found
-        self.loose += found
+    def add(self, links: list[Link]) -> None:
+        self.links += links
+        self.loose += links
 
     def discard(self, links: Iterable[Link]) -> None:
         dropped = set(links)

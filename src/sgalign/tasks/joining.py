@@ -123,15 +123,14 @@ class Joiner:
         for group in self._groups():
             for own, other in self._outward(group):
                 if len(group) <= len(assembly.groups[other]) > 1 and not self._have_met(own, other):
-                    if self._spend("groups", group, math.ceil(GROUP_TRIES / len(group))) and self._first_meeting(
-                        own, other
-                    ):
+                    budget = math.ceil(GROUP_TRIES / len(group))
+                    if self._spend("groups", group, budget) and self._first_meeting(own, other):
                         jobs.append(assembly.job(own, other))
                     break
         return self._join_where_sure(jobs)
 
     def _join_where_sure(self, jobs: Sequence[Job]) -> bool:
-        sure = [link for link in self._linker.run(jobs) if link is not None and self._sure(link)]
+        sure = [link for link in self._linker.run(jobs) if self._sure(link)]
         self._assembly.add(sure)
         self._assembly.join(sure)
         return bool(jobs)

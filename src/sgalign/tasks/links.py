@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -33,6 +33,15 @@ class Link:
     matches: tuple[Match, ...] = ()
 
 
+@dataclass(frozen=True)
+class Refusal:
+    """Why two fragments, named by their indices, gave no pose."""
+
+    src: int
+    ref: int
+    reason: str
+
+
 @dataclass(frozen=True, eq=False)
 class Job:
     """A pair to align. Either side may bring other fragments along, each with its pose in that side's frame."""
@@ -48,17 +57,26 @@ class Job:
         return {self.src, self.ref, *self.with_src, *self.with_ref}
 
 
-@dataclass(frozen=True)
+@dataclass
 class Linker:
     scenes: Sequence[Scene]
     method: str | Method
     settings: Settings
     executor: Executor
+    progress: Callable[[int], None] | None = None
+    refusals: list[Refusal] = field(default_factory=list, init=False)
+    aligned: int = field(default=0, init=False)
 
-    def run(self, jobs: Sequence[Job]) -> list[Link | None]:
-        """A link for each job, or None where it found no pose. Jobs that share fragments should be adjacent."""
-        work = partial(_run_batch, self.method, self.settings)
-        return [link for links in self.executor.map(work, self._batches(jobs)) for link in links]
+    def run(self, jobs: Sequence[Job]) -> list[Link]:
+        """The links of the jobs that found a pose. Jobs that share fragments should be adjacent."""
+        links: list[Link] = []
+        for outcomes in self.executor.map(partial(_run_batch, self.method, self.settings), self._batches(jobs)):
+            links += [outcome for outcome in outcomes if isinstance(outcome, Link)]
+            self.refusals += [outcome for outcome in outcomes if isinstance(outcome, Refusal)]
+            self.aligned += len(outcomes)
+            if self.progress is not None:
+                self.progress(self.aligned)
+        return links
 
     def _batches(self, jobs: Sequence[Job]) -> Iterator[tuple[list[Job], dict[int, Scene]]]:
         """The executor runs its first item alone, so that one is a single job."""
@@ -78,7 +96,7 @@ class Linker:
 
 def _run_batch(
     method: str | Method, settings: Settings, batch: tuple[list[Job], dict[int, Scene]]
-) -> list[Link | None]:
+) -> list[Link | Refusal]:
     jobs, needed = batch
     scenes = {index: replace(scene) for index, scene in needed.items()}  # the caller's scenes keep no preparation
 
@@ -88,12 +106,12 @@ def _run_batch(
         poses = {anchor: np.eye(4), **others}
         return merged_scene(scenes, poses, merge_objects(scenes, poses, {}, settings))
 
-    links: list[Link | None] = []
+    links: list[Link | Refusal] = []
     for job in jobs:
         src, ref = side(job.src, job.with_src), side(job.ref, job.with_ref)
         found = align(src, ref, method, initial=job.initial if method == DEFAULT else None, settings=settings)
         if found.T_ref_from_src is None:
-            links.append(None)
+            links.append(Refusal(job.src, job.ref, found.reason or "no pose was found"))
             continue
         matches = () if job.with_src or job.with_ref else found.matches  # those of a merged side are in other ids
         links.append(Link(job.src, job.ref, found.T_ref_from_src, found.confidence, found.information, matches))

@@ -19,6 +19,7 @@ from sgalign.tasks.retrieval import discounted
 
 PATIENCE = 12  # the right one of 220 real rooms is among the first 12 for over 99% of rescans
 SOONER = 3  # maps that overlap one query resemble it alike, so they stand close together in the ranking
+USUAL_UNMATCHED = 0.125  # of a query's objects, in its own room; a room that is only furnished alike leaves about 0.4
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +53,9 @@ def locate(
             locations.append(Location(position, 0.0, None, None))
             continue
         found = align(query, atlas[position], settings=settings)
-        confidence = discounted(found.confidence, _rivals(len(atlas), misses))
+        on_surfaces = query.has_points and atlas[position].has_points
+        unmatched = USUAL_UNMATCHED if on_surfaces else 1 - len(found.matches) / max(len(query.ids), 1)
+        confidence = discounted(found.confidence, _rivals(len(atlas), misses, unmatched))
         fits = found.T_ref_from_src is not None and confidence >= settings.min_confidence
         locations.append(Location(position, confidence, found.T_ref_from_src if fits else None, found))
         misses = 0 if fits else misses + 1
@@ -61,6 +64,10 @@ def locate(
     return sorted(locations, key=lambda location: location.confidence, reverse=True)
 
 
-def _rivals(maps: int, misses: int) -> float:
-    """Among many maps some look alike by chance, and each that fails makes the next less likely."""
-    return (1 + math.log(maps)) * (1 + misses) ** 2
+def _rivals(maps: int, misses: int, unmatched: float) -> float:
+    """Among many maps some look alike by chance, and each that fails makes the next less likely.
+
+    Where a pose rests on objects alone, a look-alike explains only some of the query's: `unmatched` is the share left.
+    """
+    look_alikes = (1 + math.log(maps)) * (unmatched / USUAL_UNMATCHED) ** 2
+    return min(max(look_alikes, 1), maps) * (1 + misses) ** 2

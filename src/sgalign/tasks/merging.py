@@ -15,7 +15,7 @@ from sgalign.geometry.rigid import moved
 from sgalign.result import Match
 from sgalign.scene import Scene
 from sgalign.settings import Settings
-from sgalign.tasks.surfaces import hashed, one_per_cell, vertices
+from sgalign.tasks.surfaces import hashed, one_per_cell
 from sgalign.tasks.words import label_codes
 
 CELL_VOXELS = 1.5  # wide enough that two samplings of one surface fill the same cells
@@ -97,11 +97,10 @@ def merged_scene(scenes: Scenes, poses: Mapping[int, np.ndarray], objects: Seque
     points, nodes = [np.empty((0, 3))], [np.empty(0, np.int32)]
     if any(scenes[index].has_points for index in poses):
         for index, T in poses.items():
-            xyz, own_nodes = vertices(scenes[index])
-            points.append(moved(T, xyz))
-            nodes.append(
-                np.array([*(merged_id[index, node] - 1 for node in scenes[index].ids), -1], np.int32)[own_nodes]
-            )
+            scene = scenes[index]
+            merged_nodes = np.array([*(merged_id[index, node] - 1 for node in scene.ids), -1], np.int32)
+            points.append(moved(T, scene.vertices))
+            nodes.append(merged_nodes[scene.vertex_nodes])
     eyes = [moved(T, seen_from) for index, T in poses.items() if (seen_from := scenes[index].viewpoints) is not None]
     return Scene(
         ids=ids,

@@ -14,7 +14,6 @@ from sgalign.geometry.rigid import adjoint, make_pose
 from sgalign.scene import Scene
 from sgalign.settings import Settings
 from sgalign.tasks.links import Link
-from sgalign.tasks.surfaces import vertices
 
 PROBES = 16  # points that stand for a fragment when two poses are compared
 STRAY_RADII = 4.0  # points further out than this many median radii are not the fragment
@@ -103,8 +102,7 @@ def relative(links: Sequence[Link], poses: np.ndarray) -> np.ndarray:
 
 
 def _probes(scene: Scene) -> np.ndarray:
-    points = vertices(scene)[0]
-    points = points[:: 1 + len(points) // PROBES**3]
+    points = scene.vertices[:: 1 + len(scene.vertices) // PROBES**3]
     distances_m = np.linalg.norm(points - np.median(points, axis=0), axis=1)
     outwards = np.argsort(distances_m)[: np.count_nonzero(distances_m <= STRAY_RADII * np.median(distances_m))]
     return points[outwards[np.linspace(0, len(outwards) - 1, PROBES).astype(int)]]

@@ -5,8 +5,6 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sgalign.scene import Scene
-
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # odd, with well-mixed bits
 _HALF_WORD = np.uint64(32)
 
@@ -31,10 +29,3 @@ def local_planes(patches: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarra
     offsets = patches - means[:, None]
     variances, axes = np.linalg.eigh(offsets.transpose(0, 2, 1) @ offsets / patches.shape[1])
     return means, axes[:, :, 0], variances
-
-
-def vertices(scene: Scene) -> tuple[np.ndarray, np.ndarray]:
-    """The points and the node of each. In a map without points, the centres stand in."""
-    if scene.has_points:
-        return scene.points, scene.point_nodes
-    return scene.centres, np.arange(len(scene.ids), dtype=np.int32)
