@@ -171,7 +171,7 @@ class _Builder:
         identities = {node: view.identities[old] for node, old in zip(scene.ids, former, strict=True)}
         T_view_from_scan = scan.T_room_from_scan
         if self.recipe.strict:
-            middle = (scene.points if scene.has_points else scene.centres).mean(axis=0)
+            middle = scene.vertices.mean(axis=0)
             T_view_from_scan = random_pose(rng) @ make_pose(None, -middle)
         name = store_scene(self.folder / SCENES, scene.transformed(T_view_from_scan))
         return Shown(name, replace(view, scene=scene, identities=identities), T_view_from_scan, whole)
