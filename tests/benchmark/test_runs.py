@@ -1,7 +1,9 @@
 import csv
 import json
 import shutil
+import subprocess
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +19,7 @@ from sgalign.benchmark.run import read_run
 from sgalign.benchmark.runner import evaluate, score
 from sgalign.geometry.rigid import make_pose
 from sgalign.matching.controls import position
+from sgalign.matching.from_matches import centre_correspondences
 from sgalign.parallel import Executor
 
 VERSION_1 = Path(__file__).parent / "version1"
@@ -101,7 +104,10 @@ def test_refusals_crashes_and_gaps_all_count_as_failures(strict, tmp_path):
     lines = [oracle(pair) for pair in pairs[:9]]
     for line in lines[:3]:
         line["T_ref_from_src"] = (make_pose(None, [0, 0, 0.3]) @ line["T_ref_from_src"]).tolist()
-    lines += [{"pair": pairs[9].name, "reason": "unsure"}, {"pair": pairs[10].name, "error": "out of memory"}]
+    lines += [
+        {"pair": pairs[9].name, "reason": "unsure", "matches": None},
+        {"pair": pairs[10].name, "error": "out of memory"},
+    ]
     summary = score(strict, write_lines(tmp_path / "some.jsonl", lines), tmp_path / "run").summary
     answered = sum(len(pair.truth.anchors) for pair in pairs[:9])
     assert (summary["pairs"], summary["refused"], summary["crashed"], summary["missing"]) == (12, 1, 1, 1)
@@ -109,6 +115,32 @@ def test_refusals_crashes_and_gaps_all_count_as_failures(strict, tmp_path):
     assert summary["mrr"] == summary["found"] == approx(answered / summary["anchors"])
     assert summary["mrr_found"] == 1
     assert (summary["rte_cm"], summary["cd"], summary["median"]["rte_cm"]) == approx((10, 0.03, 15))
+
+
+def test_a_refusal_keeps_its_ranking_and_its_matches(strict, tmp_path):
+    lines = [oracle(pair) | {"T_ref_from_src": None, "reason": "symmetric"} for pair in open_benchmark(strict).pairs()]
+    summary = score(strict, write_lines(tmp_path / "p.jsonl", lines), tmp_path / "run").summary
+    assert (summary["refused"], summary["rr"], summary["mrr"], summary["matches"]["f1"]) == (12, 0, 1, 1)
+    assert "joint" not in summary
+    assert not {"joint.mrr", "fmr"} & set((tmp_path / "run/pairs.csv").read_text().splitlines()[0].split(","))
+
+
+def test_withholding_embeddings_does_not_drop_a_pair_from_the_joint_ranking(strict, tmp_path):
+    first, *others = open_benchmark(strict).pairs()
+    anchors = first.truth.anchors
+    right = np.eye(len(anchors))
+    perfect = {
+        "pair": first.name,
+        "src_ids": anchors,
+        "ref_ids": [first.truth.partners[node][0] for node in anchors],
+        "scores": right.tolist(),
+        "joint_scores": np.hstack([0 * right, right]).tolist(),
+        "reason": "ranks only",
+    }
+    lines = [perfect, *({"pair": pair.name, "reason": "too hard"} for pair in others)]
+    summary = score(strict, write_lines(tmp_path / "p.jsonl", lines), tmp_path / "run").summary
+    assert summary["joint"]["mrr"] == approx(len(anchors) / summary["anchors"])
+    assert summary["joint"]["sgar_pairs"]["all"] == approx(1 / 12)
 
 
 def test_scoring_a_runs_own_predictions_gives_its_figures(strict, tmp_path):
@@ -143,6 +175,10 @@ def test_windows_text_and_ids_as_strings_score_the_same(cli, strict, tmp_path):
         ({"T_ref_from_src": np.diag([2, 2, 2, 1]).tolist()}, "rigid"),
         ({"T_ref_from_src": make_pose(None, [1, 2, 3]).T.tolist()}, "transposed"),
         ({"scores": [[1]]}, "src_ids"),
+        ({"T_ref_from_src": [[1, 0, 0, 0], [1]]}, "uneven rows"),
+        ({"confidence": float("nan")}, "null for NaN"),
+        ({"seconds": "NaN"}, "$.seconds"),
+        ({"seconds": "inf"}, "$.seconds"),
     ],
 )
 def test_a_bad_prediction_is_named_by_line_and_claims_no_folder(cli, strict, tmp_path, change, cause):
@@ -177,6 +213,64 @@ def test_a_stopped_run_resumes_without_repeating_work(strict, tmp_path):
     assert evaluate(strict, tmp_path / "run", counting) == resumed
     assert len(calls) == 13
     assert figures(resumed) == figures(evaluate(strict, tmp_path / "whole", "position"))
+
+
+def test_a_run_started_twice_keeps_the_figures_of_all_its_pairs(strict, tmp_path):
+    def overtake(done, total):
+        if done == 5:
+            evaluate(strict, tmp_path / "run", "position")
+
+    run = evaluate(strict, tmp_path / "run", "position", progress=overtake)
+    assert figures(run) == figures(evaluate(strict, tmp_path / "alone", "position"))
+    assert not (tmp_path / "run/unfinished.jsonl").exists()
+
+
+def test_two_runs_started_at_once_do_not_share_a_folder(strict, tmp_path):
+    def overtaken(src, ref):
+        evaluate(strict, tmp_path / "run", "position")
+        return position(src, ref)
+
+    with pytest.raises(InputError, match="method was position"):
+        evaluate(strict, tmp_path / "run", overtaken)
+
+
+def test_a_damaged_journal_costs_work_but_no_pairs(strict, tmp_path):
+    def damage(done, total):
+        if done == 5:
+            with (tmp_path / "unfinished.jsonl").open("ab") as journal:
+                journal.write(b'{"name": \n')
+
+    with pytest.raises(InputError, match="lost 7 of its cases"):
+        evaluate(strict, tmp_path, "position", progress=damage)
+    assert evaluate(strict, tmp_path, "position").summary["pairs"] == 12
+
+
+def shifted(src, ref, by_m=0.0):
+    return replace(position(src, ref), T_ref_from_src=make_pose(None, [by_m, 0, 0]))
+
+
+class Shifter:
+    def __init__(self, by_m):
+        self.by_m = by_m
+
+    def __call__(self, src, ref):
+        return shifted(src, ref, self.by_m)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda by_m: partial(shifted, by_m=by_m),
+        lambda by_m: lambda src, ref: shifted(src, ref, by_m),
+        lambda by_m: Shifter(by_m).__call__,
+        Shifter,
+    ],
+)
+def test_a_function_with_other_parameters_is_another_method(tmp_path, make):
+    run = evaluate(VERSION_1 / "bench", tmp_path, make(1))
+    assert evaluate(VERSION_1 / "bench", tmp_path, make(1)) == run
+    with pytest.raises(InputError, match=r"hashes\.method"):
+        evaluate(VERSION_1 / "bench", tmp_path, make(2))
 
 
 def test_a_folder_with_other_settings_or_other_files_is_refused(strict, tmp_path):
@@ -230,6 +324,22 @@ def test_users_text_stays_text_in_the_exports(strict, tmp_path):
         assert {row["data"] for row in csv.DictReader(file)} == {"synthetic"}
 
 
+@pytest.mark.skipif(shutil.which("pdflatex") is None, reason="needs LaTeX")
+def test_the_latex_tables_compile_and_fit_the_page(everything, tmp_path):
+    lines = [oracle(pair) for pair in list(open_benchmark(everything).pairs())[::2]]
+    score(
+        everything,
+        write_lines(tmp_path / "p.jsonl", lines),
+        tmp_path / "run",
+        conditions="subscans",
+        name=r"[é] a_b \x{ 5% #&$^~<|>",
+    )
+    preamble = r"\documentclass{article}\usepackage{booktabs,graphicx}"
+    (tmp_path / "paper.tex").write_text(preamble + r"\begin{document}\input{run/tables}\end{document}")
+    done = subprocess.run(["pdflatex", "-interaction=nonstopmode", "paper.tex"], cwd=tmp_path, capture_output=True)
+    assert done.returncode == 0 and b"Overfull" not in done.stdout
+
+
 def test_version_1_files_still_open(tmp_path):
     stored = read_run(VERSION_1 / "run")
     again = score(VERSION_1 / "bench", VERSION_1 / "run/predictions.jsonl", tmp_path / "again")
@@ -249,9 +359,12 @@ def test_the_official_folder_is_taken_as_it_is(data, tmp_path):
     assert figures(score(folder, tmp_path / "geometric/predictions.jsonl", tmp_path / "again")) == figures(run)
     control = evaluate(folder, tmp_path / "position", "position").summary
     assert (control["rr"], control["cd_official"]) == (100, 0)
+    assert control["mrr"] == approx(0.843, abs=1e-3)
 
 
-def test_an_official_folders_shared_ids_are_hidden_from_the_method(strict, tmp_path):
+@pytest.fixture
+def official(strict, tmp_path):
+    """One scene against itself, in the layout of the official scripts."""
     scene = open_benchmark(strict).scene(next(open_benchmark(strict).pairs()).src)
     columns = [*scene.points.T, scene.instance_ids]
     for name in ("scan_0", "scan_1"):
@@ -260,10 +373,41 @@ def test_an_official_folders_shared_ids_are_hidden_from_the_method(strict, tmp_p
     (tmp_path / "official/files").mkdir()
     listed = [{"src": "scan_0", "ref": "scan_1", "overlap": 0.9, "anchorIds": [0, *scene.ids]}]
     (tmp_path / "official/files/anchors_val.json").write_text(json.dumps(listed))
+    return tmp_path / "official"
 
+
+def test_an_official_folders_shared_ids_are_hidden_from_the_method(official, tmp_path):
     def by_id(src, ref):
         return Alignment(src.ids, ref.ids, np.equal.outer(src.ids, ref.ids), reason="ranks only")
 
-    assert evaluate(tmp_path / "official", tmp_path / "cheat", by_id).summary["hits"]["1"] < 0.3
-    honest = evaluate(tmp_path / "official", tmp_path / "honest", "position").summary
-    assert (honest["anchors"], honest["mrr"], honest["matches"]["f1"]) == (len(scene.ids), 1, 1)
+    assert evaluate(official, tmp_path / "cheat", by_id).summary["hits"]["1"] < 0.3
+    honest = evaluate(official, tmp_path / "honest", "position").summary
+    objects = len(open_benchmark(official).scene("scan_0").ids)
+    assert (honest["anchors"], honest["mrr"], honest["matches"]["f1"]) == (objects, 1, 1)
+
+
+def test_an_official_folders_shared_ids_are_hidden_from_the_extractor(official, tmp_path):
+    def by_id(src, ref, matches):
+        return centre_correspondences(src, ref, [(node, node) for node in src.ids])
+
+    def inlier_ratio(extractor):
+        run = evaluate(official, tmp_path / extractor.__name__, "position", extractor=extractor, conditions="top-1")
+        return run.summary["conditions"]["top-1"]["inlier_ratio"]
+
+    assert inlier_ratio(by_id) < 0.3
+    assert inlier_ratio(centre_correspondences) == 1
+
+
+def test_an_official_pair_without_common_points_is_refused(official, tmp_path):
+    rows = np.load(official / "scans/scan_1/data.npy")
+    rows["x"] += 1
+    np.save(official / "scans/scan_1/data.npy", rows)
+    with pytest.raises(InputError, match="no point in common"):
+        evaluate(official, tmp_path / "run", "position")
+
+
+def test_a_split_that_the_folder_lacks_is_refused(cli, strict, official, tmp_path):
+    for bench, cause in ((strict, "split all, not train"), (official, "split val, not train")):
+        done = cli("eval", bench, "--method", "position", "--split", "train", "--out", tmp_path / "run")
+        assert done.code == 2 and cause in done.err
+    assert open_benchmark(official, "train").description.split == "val"

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from sgalign import Alignment, InputError, Scene, align
+from sgalign import Alignment, InputError, Match, Scene, align
 from sgalign.geometry.consensus import consensus_pose
 from sgalign.geometry.descriptors import similarities, spin_images
 from sgalign.geometry.rigid import moved, random_pose, rmse_m
@@ -139,6 +139,8 @@ def test_an_answer_in_its_own_order_is_put_in_the_scenes():
         ({"method": "label", "weights": "model"}, "no weights"),
         ({"method": lambda *_: np.eye(4)}, "scores must have shape"),
         ({"method": lambda *_: {}}, "not a dict"),
+        ({"method": lambda *_: Alignment((), (), [], matches=[(1, 2)])}, "sgalign.Match"),
+        ({"method": lambda a, b: Alignment((), (), [], [Match(a.ids[0], b.ids[0], np.nan)])}, "must be finite"),
     ],
 )
 def test_what_cannot_work_says_why(options, cause):

@@ -61,11 +61,15 @@ RIDES_ON = {**dict.fromkeys(TOP_K, SUBSCANS), CHANGES: RESCAN, OBJECT_CHANGES: O
 _NEEDS = {**RIDES_ON, SAME_ROOM: SUBSCANS, OTHER_ROOM: SUBSCANS}
 
 
+def split_names(names: str | Iterable[str]) -> list[str]:
+    words = names if isinstance(names, str) else ",".join(names)
+    return words.lower().replace(",", " ").split()
+
+
 def expand(names: str | Iterable[str], with_needs: bool = True) -> tuple[str, ...]:
     """Conditions and groups of them, as a list or with commas between, as conditions in the standard order."""
-    words = names if isinstance(names, str) else ",".join(names)
     chosen: set[str] = set()
-    for name in words.lower().replace(",", " ").split():
+    for name in split_names(names):
         if name not in GROUPS and name not in TITLES:
             raise InputError(f"there is no condition {name!r}; choose from {', '.join([*GROUPS, *TITLES])}")
         chosen.update(GROUPS.get(name, (name,)))

@@ -21,3 +21,11 @@ def open_benchmark(folder: str | Path, split: str | None = None) -> Benchmark:
     raise InputError(
         f"{folder}: is no benchmark, having neither {MANIFEST} nor files/anchors_val.json; run `sgalign prepare` on it"
     )
+
+
+def open_split(folder: str | Path, split: str | None) -> Benchmark:
+    """As `open_benchmark`, but a folder that lacks the split asked for is refused."""
+    benchmark = open_benchmark(folder, split)
+    if split not in (None, held := benchmark.description.split):
+        raise InputError(f"{folder}: holds the split {held}, not {split}; prepare that split, or leave out --split")
+    return benchmark

@@ -9,7 +9,7 @@ from pathlib import Path
 from sgalign.benchmark.rows import Row
 from sgalign.benchmark.run import RunSettings
 from sgalign.benchmark.statistics import FEW_ROOMS, Estimate
-from sgalign.benchmark.tables import Table, tables
+from sgalign.benchmark.tables import Table, all_metrics, tables
 from sgalign.io.atomic import write_file
 from sgalign.io.writers import write_csv
 
@@ -24,6 +24,7 @@ _LATEX = {
     "°": r"$^\circ$",
     "²": r"$^2$",
 }
+_SHRUNK_TO_FIT = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}"  # intervals make tables wide
 
 
 def write_exports(folder: Path, settings: RunSettings, rows: Sequence[Row]) -> None:
@@ -38,7 +39,8 @@ def write_exports(folder: Path, settings: RunSettings, rows: Sequence[Row]) -> N
     )
     write_csv(folder / "tables.csv", ("table", "condition", "cases", "metric", "value", "low", "high", "data"), figures)
     fields = ("name", "condition", "room", "scan", "overlap", "status", "reason")
-    keys = sorted({key for row in rows for key in row.tallies})
+    tallied = {key for row in rows for key in row.tallies}
+    keys = sorted(tallied - {metric.key for metric in all_metrics() if metric.needs and metric.needs not in tallied})
     per_pair = ([*(getattr(row, field) for field in fields), *map(row.value, keys)] for row in rows)
     write_csv(folder / "pairs.csv", (*fields, *keys), per_pair)
 
@@ -77,7 +79,7 @@ def markdown(built: Sequence[Table], about: str) -> str:
 
 
 def latex(built: Sequence[Table], about: str) -> str:
-    parts = [r"% Needs \usepackage{booktabs}."]
+    parts = [r"% Needs \usepackage{booktabs,graphicx}."]
     for table in built:
         headings, *body = (" & ".join(map(_latex_text, cells)) + r" \\" for cells in grid(table))
         parts += [
@@ -85,13 +87,14 @@ def latex(built: Sequence[Table], about: str) -> str:
             r"\begin{table*}",
             r"\centering\scriptsize",
             rf"\caption{{{_latex_text(f'{table.title}. {about}')}}}",
+            _SHRUNK_TO_FIT + "{%",
             rf"\begin{{tabular}}{{l{'r' * (1 + len(table.metrics))}}}",
             r"\toprule",
             headings,
             r"\midrule",
             *body,
             r"\bottomrule",
-            r"\end{tabular}",
+            r"\end{tabular}}",
             r"\end{table*}",
         ]
     return "\n".join(parts) + "\n"

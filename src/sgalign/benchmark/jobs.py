@@ -14,6 +14,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from sgalign.benchmark import conditions, predictions, scoring
+from sgalign.benchmark.blinding import blinded_extractor, blinded_method
 from sgalign.benchmark.changes import score_changes
 from sgalign.benchmark.dataset import open_benchmark
 from sgalign.benchmark.metrics.poses import surface_tree
@@ -21,14 +22,13 @@ from sgalign.benchmark.mosaics import score_mosaic
 from sgalign.benchmark.pairs import Case, Mosaic, Pair, Truth
 from sgalign.benchmark.predictions import Answer
 from sgalign.benchmark.rows import Row, Status
-from sgalign.benchmark.stored import Benchmark, content_name
-from sgalign.benchmark.views import renumbered
+from sgalign.benchmark.stored import Benchmark
 from sgalign.errors import InputError, MissingExtraError
 from sgalign.io.files import reading
 from sgalign.matching.from_matches import Extractor, pose_from_ranking
-from sgalign.matching.plugins import checked_alignment, find_function
+from sgalign.matching.plugins import find_function
 from sgalign.methods import Method, load_method, with_pose
-from sgalign.result import Alignment, Match
+from sgalign.result import Alignment
 from sgalign.scene import Scene
 from sgalign.settings import Settings
 
@@ -60,7 +60,7 @@ class Job:
     benchmark_hash: str
     conditions: tuple[str, ...]
     settings: Settings
-    method: str | Callable[..., Any] | None
+    method: str | Callable[..., Any] | None = None
     """None when predictions are being scored."""
     weights: Path | None = None
     extractor: str | Extractor | None = None
@@ -82,12 +82,13 @@ class Job:
 
     @property
     def _extractor(self) -> Extractor | None:
-        return find_function(self.extractor) if isinstance(self.extractor, str) else self.extractor
+        extractor = find_function(self.extractor) if isinstance(self.extractor, str) else self.extractor
+        return blinded_extractor(extractor) if extractor is not None and self._benchmark.shares_ids else extractor
 
     def _method(self) -> Method:
         assert self.method is not None
         method = load_method(self.method, settings=self.settings, weights=self.weights)
-        method = _blinded(method) if self._benchmark.shares_ids else method
+        method = blinded_method(method) if self._benchmark.shares_ids else method
         return lambda src, ref: with_pose(method(src, ref), src, ref, self.settings, self._extractor)
 
     def _outcome(self, task: Task, method: Method | None) -> Outcome:
@@ -158,22 +159,6 @@ def _ask(method: Method, src: Scene, ref: Scene) -> Answer:
     except (Exception, SystemExit) as error:
         message = f"{type(error).__name__}: {error}"[:MAX_ERROR_LENGTH]
         return Answer.failed(src, ref, message.encode(errors="replace").decode())
-
-
-def _blinded(method: Method) -> Method:
-    """The method, shown scenes with fresh ids in a fresh order. Its answer comes back in the real ones."""
-
-    def ask(src: Scene, ref: Scene) -> Alignment:
-        rng = np.random.default_rng(int(content_name(src.centres.tobytes() + ref.centres.tobytes()), 16))
-        (shown_src, src_ids), (shown_ref, ref_ids) = renumbered(src, rng), renumbered(ref, rng)
-        found = method(shown_src, shown_ref)
-        matches = tuple(
-            Match(src_ids[shown_src.index[m.src_id]], ref_ids[shown_ref.index[m.ref_id]], m.confidence)
-            for m in found.matches
-        )
-        return checked_alignment(replace(found, src_ids=src_ids, ref_ids=ref_ids, matches=matches), src, ref)
-
-    return ask
 
 
 def _row(pair: Pair, condition: str, answer: Answer, tallies: scoring.Tallies) -> Row:

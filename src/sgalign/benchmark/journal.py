@@ -10,6 +10,7 @@ import msgspec
 from sgalign.benchmark import run
 from sgalign.benchmark.exports import write_exports
 from sgalign.benchmark.jobs import Outcome
+from sgalign.benchmark.rows import Row
 from sgalign.benchmark.run import RunSettings
 from sgalign.benchmark.stored import read_versioned, readable_json
 from sgalign.benchmark.summary import summarise
@@ -22,9 +23,8 @@ class Journal:
 
     def __init__(self, folder: Path, settings: RunSettings) -> None:
         self.folder, self._settings, self._path = folder, settings, folder / run.JOURNAL
-        if (folder / run.SETTINGS).is_file():
-            _check_same(folder, read_versioned(folder / run.SETTINGS, RunSettings, run.VERSION), settings)
-        elif folder.exists() and (not folder.is_dir() or any(folder.glob("[!.]*"))):
+        self._is_claimed = self._holds_this_run()
+        if not self._is_claimed and folder.exists() and (not folder.is_dir() or any(folder.glob("[!.]*"))):
             raise InputError(f"{folder}: exists and is no run; choose a new or empty folder")
 
     @property
@@ -43,24 +43,20 @@ class Journal:
         return names
 
     def record(self, outcome: Outcome) -> None:
-        if not (self.folder / run.SETTINGS).is_file():  # only now, so that a run that cannot start claims no folder
+        if not self._is_claimed and not self._holds_this_run():  # only now: a run that cannot start claims no folder
             write_file(self.folder / run.SETTINGS, readable_json(self._settings))
+        self._is_claimed = True
         with self._path.open("ab") as file:
             file.write(msgspec.json.encode(outcome) + b"\n")
 
-    def finish(self) -> None:
-        seen, rows = set(), []
-        with writing(self.folder / run.PREDICTIONS) as predictions:
-            for outcome, _ in self._outcomes():
-                if outcome.name not in seen:  # the same command may have been started twice
-                    seen.add(outcome.name)
-                    rows += outcome.rows
-                    if bytes(outcome.prediction) != b"null":
-                        predictions.write(bytes(outcome.prediction) + b"\n")
-        with writing(self.folder / run.ROWS) as file:
-            file.writelines(msgspec.json.encode(row) + b"\n" for row in rows)
-        write_exports(self.folder, self._settings, rows)
-        write_file(self.folder / run.SUMMARY, readable_json(summarise(self._settings, rows)))
+    def finish(self, cases: set[str]) -> None:
+        """Write the figures of exactly these cases, unless the same command, started twice, already has."""
+        if not self.is_finished:
+            rows = self._write_predictions(cases)
+            with writing(self.folder / run.ROWS) as file:
+                file.writelines(msgspec.json.encode(row) + b"\n" for row in rows)
+            write_exports(self.folder, self._settings, rows)
+            write_file(self.folder / run.SUMMARY, readable_json(summarise(self._settings, rows)))
         self._path.unlink(missing_ok=True)
 
     def discard(self) -> None:
@@ -68,6 +64,27 @@ class Journal:
         if not self.is_finished:
             self._path.unlink(missing_ok=True)
             (self.folder / run.SETTINGS).unlink(missing_ok=True)
+
+    def _holds_this_run(self) -> bool:
+        """False for a folder without a run. One with another run is refused."""
+        if not (self.folder / run.SETTINGS).is_file():
+            return False
+        _check_same(self.folder, read_versioned(self.folder / run.SETTINGS, RunSettings, run.VERSION), self._settings)
+        return True
+
+    def _write_predictions(self, cases: set[str]) -> list[Row]:
+        """Gives the rows that go with them."""
+        awaited, rows = set(cases), []
+        with writing(self.folder / run.PREDICTIONS) as predictions:
+            for outcome, _ in self._outcomes():
+                if outcome.name in awaited:
+                    awaited.remove(outcome.name)
+                    rows += outcome.rows
+                    if bytes(outcome.prediction) != b"null":
+                        predictions.write(bytes(outcome.prediction) + b"\n")
+            if awaited:
+                raise InputError(f"{self._path}: has lost {len(awaited):,} of its cases; repeat the command")
+        return rows
 
     def _outcomes(self) -> Iterator[tuple[Outcome, int]]:
         """Each whole line's outcome and its length in bytes, up to the first that is not whole."""

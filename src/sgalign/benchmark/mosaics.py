@@ -7,13 +7,12 @@ from dataclasses import replace
 import numpy as np
 
 from sgalign.benchmark.metrics import mosaic_quality
+from sgalign.benchmark.metrics.poses import REGISTERED_RMSE_M
 from sgalign.benchmark.rows import Metric, Tally
 from sgalign.geometry.rigid import inverse, moved, rmse_m
 from sgalign.methods import Method
 from sgalign.result import Alignment
 from sgalign.scene import Scene
-
-PLACED_M = 0.2  # as for registration recall
 
 METRICS = (
     Metric("mosaic.accuracy_m", "Accuracy m", higher_is_better=False),
@@ -47,7 +46,7 @@ def score_mosaic(
         errors_m = (
             rmse_m(T_scan_from_built @ built.poses[i], T_scan_from_fragment[i], fragments[i].points) for i in members
         )
-        return sum(error_m < PLACED_M for error_m in errors_m)
+        return sum(error_m < REGISTERED_RMSE_M for error_m in errors_m)
 
     frame = max((T_scan_from_fragment[i] @ inverse(built.poses[i]) for i in members), key=count_right)
     cloud = np.concatenate([moved(frame @ built.poses[i], fragments[i].points) for i in members])

@@ -23,11 +23,11 @@ from sgalign.scene import Scene
 MAX_SUBSCANS = 8  # the official scripts keep seven for each scan
 
 
-class _Entry(msgspec.Struct):
+class ListedPair(msgspec.Struct, rename="camel"):
     src: str
     ref: str
     overlap: float
-    anchor_ids: list[int] = msgspec.field(name="anchorIds")
+    anchor_ids: list[int]
 
 
 def anchor_files(folder: Path) -> dict[str, Path]:
@@ -46,7 +46,7 @@ class OfficialFolder(Benchmark):
         self.folder = folder
         lists = anchor_files(folder)
         split = split if split in lists else next(iter(lists))
-        self._entries = read_json(lists[split], list[_Entry])
+        self._entries = read_json(lists[split], list[ListedPair])
         if not self._entries:
             raise InputError(f"{lists[split]}: lists no pairs; run the official scripts again")
         names = sorted({name for entry in self._entries for name in (entry.src, entry.ref)})
@@ -100,13 +100,19 @@ def _as_keys(points: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(points).view(f"V{3 * points.itemsize}").ravel()
 
 
-def _truth(entry: _Entry, src: Scene, ref: Scene) -> Truth:
+def _truth(entry: ListedPair, src: Scene, ref: Scene) -> Truth:
     partners: dict[int, tuple[int, ...]] = {node: (node,) for node in src.ids if node in ref.index}
+    shared = np.isin(_as_keys(src.points), _as_keys(ref.points))
+    if not shared.any():
+        raise InputError(
+            f"the sub-scans {entry.src} and {entry.ref} are listed as a pair, but have no point in common; "
+            "use the files as the official scripts wrote them"
+        )
     return Truth(
         pose=np.eye(4).tolist(),
         partners=partners,
         anchors=tuple(node for node in partners if node in entry.anchor_ids),
-        shared_bits=np.packbits(np.isin(_as_keys(src.points), _as_keys(ref.points))).tobytes(),
+        shared_bits=np.packbits(shared).tobytes(),
         overlap=entry.overlap,
         whole=_scan_of(entry.ref),
         whole_pose=np.eye(4).tolist(),

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import codecs
+import sys
 from collections.abc import Container
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated
 
 import msgspec
 import numpy as np
@@ -39,12 +41,12 @@ class Prediction(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown
     scores: Scores | None = None
     joint_scores: Scores | None = None
     ranking: dict[int, list[int]] | None = None
-    matches: list[_Match] = []
+    matches: list[_Match] | None = None
     T_ref_from_src: list[list[float]] | None = None
     confidence: float | None = None
     reason: str | None = None
     correspondences: list[list[list[float]]] | None = None
-    seconds: float | None = None
+    seconds: Annotated[float, msgspec.Meta(ge=0, le=sys.float_info.max)] | None = None
     error: str | None = None
 
 
@@ -105,7 +107,7 @@ def decode(line: bytes, src: Scene, ref: Scene) -> Answer:
         tuple(src_ids),
         tuple(ref_ids),
         scores,
-        matches=tuple(Match(match.src_id, match.ref_id, match.confidence) for match in given.matches),
+        matches=tuple(Match(match.src_id, match.ref_id, match.confidence) for match in given.matches or ()),
         T_ref_from_src=given.T_ref_from_src,  # type: ignore[arg-type]  # checked_alignment makes arrays of these
         correspondences=given.correspondences,  # type: ignore[arg-type]
         confidence=given.confidence or 0.0,
@@ -173,8 +175,11 @@ class PredictionsFile:
         try:
             check_version(decode_json(line, _Stamp).version or VERSION, VERSION)
             pair = decode_json(line, Prediction).pair
+        except msgspec.ValidationError as error:
+            raise InputError(f"{error}; docs/own-method.md says what a line may hold") from error
         except msgspec.DecodeError as error:
-            raise InputError(f"{error}; write one JSON object on each line, with null for NaN or Infinity") from error
+            rule = "write one whole JSON object on each line, with null for NaN or Infinity"
+            raise InputError(f"{error}; {rule}") from error
         if pair not in pairs:
             raise InputError(f"the benchmark has no pair {pair!r}; were the predictions made for another one?")
         if pair in self._places:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from sgalign.benchmark import metrics
-from sgalign.benchmark.figures import HAS_CORRESPONDENCES, HAS_JOINT
+from sgalign.benchmark.figures import HAS_CORRESPONDENCES, HAS_JOINT, RANKING, SGAR
 from sgalign.benchmark.metrics.nodes import HITS_AT, OFFICIAL_OVERLAP_BAR
 from sgalign.benchmark.pairs import Truth
 from sgalign.benchmark.predictions import Answer
@@ -28,10 +28,9 @@ def node_tallies(answer: Answer, truth: Truth) -> Tallies:
     right = np.array([[other in truth.partners[node] for other in found.ref_ids] for node in truth.anchors], bool)
     right = right.reshape(len(rows), len(found.ref_ids))
     tallies = _ranking(found.scores[rows], right) | _matches(found, truth)
-    if answer.joint is not None or answer.error is not None:  # a crash counts here too, if the method has these
-        widened = np.pad(right, ((0, 0), (len(found.src_ids), 0)))
-        joint = np.full(widened.shape, -np.inf) if answer.joint is None else answer.joint[rows]
-        tallies |= _prefixed("joint", _ranking(joint, widened))
+    widened = np.pad(right, ((0, 0), (len(found.src_ids), 0)))
+    joint = _ranking(np.full(widened.shape, -np.inf) if answer.joint is None else answer.joint[rows], widened)
+    tallies |= _prefixed("joint", {metric.key: joint[metric.key] for metric in (*RANKING, *SGAR)})
     if truth.change is not None:
         has_moved = np.array([node in truth.change.moved or node in truth.change.nonrigid for node in truth.anchors])
         for kind, chosen in (("moved", has_moved), ("unmoved", np.logical_not(has_moved))):
@@ -43,8 +42,7 @@ def node_tallies(answer: Answer, truth: Truth) -> Tallies:
 
 def pose_tallies(found: Alignment, truth: Truth, src: Scene, ref: Scene, whole_scan: KDTree | None) -> Tallies:
     T, T_true = found.T_ref_from_src, truth.T_ref_from_src
-    src_points = src.points if src.has_points else src.centres
-    rmse_m = None if T is None else metrics.rmse_m(T, T_true, truth.shared(src_points))
+    rmse_m = None if T is None else metrics.rmse_m(T, T_true, truth.shared(src.vertices))
     recall = metrics.registration_recall([rmse_m])
     tallies = _correspondences(found, T_true) | {
         "rr": (recall, 1),
@@ -53,7 +51,7 @@ def pose_tallies(found: Alignment, truth: Truth, src: Scene, ref: Scene, whole_s
     }
     if T is None or rmse_m is None:
         return tallies | {"rre_deg": (0, 0), "rte_cm": (0, 0)}
-    centring = make_pose(None, src_points.mean(axis=0))
+    centring = make_pose(None, src.vertices.mean(axis=0))
     errors: Tallies = {
         "rre_deg": (metrics.rotation_error_deg(T, T_true), 1),
         "rte_cm": (CM_PER_M * metrics.translation_error_m(T @ centring, T_true @ centring), 1),
@@ -71,18 +69,17 @@ def pose_tallies(found: Alignment, truth: Truth, src: Scene, ref: Scene, whole_s
 
 def overlap_tallies(answer: Answer, overlapping: bool) -> Tallies:
     """A pose says yes and a refusal no; a crash is the wrong answer, whichever that is."""
+    wrong = not overlapping
     if answer.error is not None:
-        return _verdict("check", not overlapping, overlapping) | _verdict(
-            "official_check", not overlapping, overlapping
-        )
+        return _verdict("check", wrong, overlapping) | _verdict("official_check", wrong, overlapping)
     tallies = _verdict("check", answer.found.T_ref_from_src is not None, overlapping)
     tallies["confidence"] = (float(answer.found.confidence), 1)
     if answer.seconds is not None:
         tallies["seconds"] = (answer.seconds, 1)
-    if answer.joint is not None:
-        said = metrics.official_overlap_score(answer.joint) > OFFICIAL_OVERLAP_BAR
-        tallies |= _verdict("official_check", said, overlapping) | {HAS_JOINT: (1, 1)}
-    return tallies
+    if answer.joint is None:
+        return tallies | _verdict("official_check", False, overlapping)
+    said = metrics.official_overlap_score(answer.joint) > OFFICIAL_OVERLAP_BAR
+    return tallies | _verdict("official_check", said, overlapping) | {HAS_JOINT: (1, 1)}
 
 
 def _verdict(name: str, said: bool, overlapping: bool) -> Tallies:

@@ -4,20 +4,12 @@ from __future__ import annotations
 
 from pathlib import Path
 
-import msgspec
-
-from sgalign.benchmark.official import anchor_files
+from sgalign.benchmark.official import ListedPair, anchor_files
 from sgalign.benchmark.pairs import Pair
 from sgalign.benchmark.stored import MANIFEST, PreparedBenchmark
 from sgalign.benchmark.views import without_small_objects
 from sgalign.io.files import read_json
 from sgalign.io.survey import Problems, Survey, counts_of
-
-
-class _OfficialPair(msgspec.Struct, rename="camel"):
-    src: str
-    ref: str
-    anchor_ids: list[int]
 
 
 def survey_benchmark(folder: Path) -> Survey | None:
@@ -60,7 +52,7 @@ def _prepared(benchmark: PreparedBenchmark) -> Survey:
 def _official(folder: Path) -> Survey:
     """Read pair by pair, not through OfficialFolder, which stops at the first file that is missing."""
     problems = Problems()
-    splits = {split: read_json(path, list[_OfficialPair]) for split, path in anchor_files(folder).items()}
+    splits = {split: read_json(path, list[ListedPair]) for split, path in anchor_files(folder).items()}
     pairs = [pair for listed in splits.values() for pair in listed]
     rows, nodes = [], {}
     for name in sorted({name for pair in pairs for name in (pair.src, pair.ref)}):

@@ -33,11 +33,11 @@ def command(bench: Path, split: str | None, workers: int | None, cluster: str | 
       sgalign eval bench --method geometric --out runs/geometric
       sgalign eval bench --method my_method.py:align --out runs/mine
     """
-    from sgalign.benchmark.dataset import open_benchmark
+    from sgalign.benchmark.dataset import open_split
     from sgalign.benchmark.runner import evaluate
     from sgalign.parallel import Executor
 
-    benchmark = open_benchmark(bench, split)
+    benchmark = open_split(bench, split)
     with Executor(workers, cluster) as executor, progress_bar("cases") as progress, announce_compilation():
         run = evaluate(benchmark, executor=executor, progress=progress, **rest)
     print_run(run)

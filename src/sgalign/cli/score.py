@@ -29,11 +29,11 @@ def command(bench: Path, split: str | None, workers: int | None, cluster: str | 
 
     That is what `sgalign align --json` prints, with the pair's name added. A pair without a line is a failure.
     """
-    from sgalign.benchmark.dataset import open_benchmark
+    from sgalign.benchmark.dataset import open_split
     from sgalign.benchmark.runner import score
     from sgalign.parallel import Executor
 
-    benchmark = open_benchmark(bench, split)
+    benchmark = open_split(bench, split)
     with Executor(workers, cluster) as executor, progress_bar("cases") as progress, announce_compilation():
         run = score(benchmark, executor=executor, progress=progress, **rest)
     print_run(run)

@@ -66,14 +66,12 @@ def checked_alignment(answer: Any, src: Scene, ref: Scene) -> Alignment:
     given = checked_array(answer.scores, "scores", (len(rows), len(columns)), finite=False)
     scores = np.full((len(src.ids), len(ref.ids)), -np.inf)
     scores[np.ix_(rows, columns)] = np.where(np.isnan(given), -np.inf, given.clip(max=np.finfo(float).max))
-    _positions({match.src_id for match in answer.matches}, src, "source")
-    _positions({match.ref_id for match in answer.matches}, ref, "reference")
     return replace(
         answer,
         src_ids=src.ids,
         ref_ids=ref.ids,
         scores=scores,
-        matches=tuple(Match(int(m.src_id), int(m.ref_id), float(m.confidence)) for m in answer.matches),
+        matches=_checked_matches(tuple(answer.matches), src, ref),
         confidence=float(checked_array(answer.confidence, "confidence", ())),
         reason=None if answer.reason is None else str(answer.reason),
         T_ref_from_src=None if answer.T_ref_from_src is None else checked_pose(answer.T_ref_from_src),
@@ -104,7 +102,8 @@ def checked_array(values: Any, name: str, shape: tuple[int | None, ...], finite:
     try:
         array = np.asarray(values, np.float64)
     except (TypeError, ValueError) as error:
-        raise InputError(f"{name} must be an array of shape {wanted}, not a {type(values).__name__}") from error
+        kind = "list with uneven rows or other values" if isinstance(values, list) else type(values).__name__
+        raise InputError(f"{name} must be numbers of shape {wanted}, not a {kind}") from error
     if array.size == 0 and not all(shape):  # JSON's empty list has one axis only
         return array.reshape([length or 0 for length in shape])
     if array.ndim != len(shape) or any(want not in (None, got) for want, got in zip(shape, array.shape, strict=True)):
@@ -112,6 +111,15 @@ def checked_array(values: Any, name: str, shape: tuple[int | None, ...], finite:
     if finite and not (np.abs(array) < MAX_COORDINATE_M).all():
         raise InputError(f"{name} must be finite")
     return array
+
+
+def _checked_matches(matches: tuple[Match, ...], src: Scene, ref: Scene) -> tuple[Match, ...]:
+    if not all(isinstance(match, Match) for match in matches):
+        raise InputError("each of the matches must be an sgalign.Match(src_id, ref_id, confidence)")
+    _positions({match.src_id for match in matches}, src, "source")
+    _positions({match.ref_id for match in matches}, ref, "reference")
+    checked_array([match.confidence for match in matches], "a match's confidence", (None,))
+    return tuple(Match(int(match.src_id), int(match.ref_id), float(match.confidence)) for match in matches)
 
 
 def _positions(ids: Sequence[int] | set[int], scene: Scene, side: str) -> np.ndarray:
