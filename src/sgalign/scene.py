@@ -174,7 +174,7 @@ def check_count(count: int, limit: int, what: str) -> None:
         raise InputError(f"{count:,} {what} is past the limit of {limit:,}; thin the map or split it")
 
 
-def _numbers(values: ArrayLike, name: str) -> np.ndarray:
+def _numbers(values: object, name: str) -> np.ndarray:
     try:
         with np.errstate(invalid="ignore"):  # signalling NaNs in damaged files
             return np.array(values, np.float64, order="C")

@@ -108,7 +108,7 @@ def test_a_label_cannot_steer_the_terminal(tmp_path, cli):
         (["--initial", "absent.txt"], "absent.txt: no such file"),
         (["--pose", "a.txt", "--matches", "./a.txt"], "its own name"),
         (["--merged", "a.las"], "end the name with .ply"),
-        (["--report", "1.sgscene"], "overwrite an input"),
+        (["--matches", "1.sgscene"], "overwrite an input"),
     ],
 )
 def test_bad_input_exits_2_with_one_line(options, cause, strangers, tmp_path, monkeypatch, cli):

@@ -121,7 +121,8 @@ def in_millimetres(scene):
 
 def test_mosaic_says_why_a_scene_stands_alone(cli, views, fragments, tmp_path):
     (odd,) = saved(tmp_path, odd=in_millimetres(views[2].scene))
-    run = cli("mosaic", *fragments[:2], odd, "--out", tmp_path / "out")
+    run = cli("mosaic", *fragments[:2], odd, "--out", tmp_path / "out", "--report", tmp_path / "m.html")
+    assert "millimetres" in (tmp_path / "m.html").read_text("utf-8")
     (refusal,) = json.loads((tmp_path / "out/mosaic.json").read_text())["refusals"]
     assert refusal["scene"] == 2 and "millimetres" in refusal["reason"]
     assert "odd.sgscene stands alone" in run.out and refusal["reason"] in run.out
@@ -160,3 +161,10 @@ def test_a_datasets_lists_are_not_taken_for_maps(cli, views, fragments, tmp_path
     (scan.parent / "train_scans.txt").write_text("scan")
     run = cli("locate", fragments[0], scan.parent, "--json")
     assert [entry["map"] for entry in json.loads(run.out)] == [str(scan)] and "train_scans.txt" in run.err
+
+
+@pytest.mark.parametrize("command", ["align", "changes", "mosaic"])
+def test_a_report_without_its_name_does_not_replace_the_first_map(cli, fragments, tmp_path, command):
+    content, out = fragments[0].read_bytes(), ("--out", tmp_path / "out") if command == "mosaic" else ()
+    run = cli(command, *out, "--report", *fragments[:3])
+    assert run.code == 2 and ".html" in run.err and fragments[0].read_bytes() == content

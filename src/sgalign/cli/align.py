@@ -18,7 +18,6 @@ if TYPE_CHECKING:
 
 AXES = {"x": (1.0, 0.0, 0.0), "y": (0.0, 1.0, 0.0), "z": (0.0, 0.0, 1.0)}
 MOST_MATCHES_SHOWN = 50
-OUTPUT = click.Path(dir_okay=False, path_type=Path)
 
 
 def _direction(context: click.Context, option: click.Parameter, text: str | None) -> tuple[float, ...] | None:
@@ -39,10 +38,10 @@ def _direction(context: click.Context, option: click.Parameter, text: str | None
 @click.argument("src")
 @click.argument("ref")
 @click.option("--json", "as_json", is_flag=True, help="Print only the result, as JSON.")
-@click.option("--report", type=OUTPUT, metavar="F.html", help="Write a page that shows the fit in 3D.")
-@click.option("--merged", type=OUTPUT, metavar="F.ply", help="Write both maps as one, in REF's frame.")
-@click.option("--pose", type=OUTPUT, metavar="F.txt", help="Write T_ref_from_src as four rows of text.")
-@click.option("--matches", type=OUTPUT, metavar="F.csv", help="Write the matches as a table.")
+@common.report_option("the fit")
+@click.option("--merged", type=common.OUTPUT, metavar="F.ply", help="Write both maps as one, in REF's frame.")
+@click.option("--pose", type=common.OUTPUT, metavar="F.txt", help="Write T_ref_from_src as four rows of text.")
+@click.option("--matches", type=common.OUTPUT, metavar="F.csv", help="Write the matches as a table.")
 @click.option("--method", default="geometric", metavar="NAME", help="A method's name, or module:function.")
 @click.option("--weights", type=click.Path(path_type=Path), help="A trained model, from `sgalign train`.")
 @click.option("--initial", metavar="FILE", help="A guess of T_ref_from_src, tried as one more hypothesis.")

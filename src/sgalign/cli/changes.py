@@ -20,12 +20,7 @@ if TYPE_CHECKING:
 @click.argument("before")
 @click.argument("after")
 @click.option("--json", "as_json", is_flag=True, help="Print only the result, as JSON.")
-@click.option(
-    "--report",
-    type=click.Path(dir_okay=False, path_type=Path),
-    metavar="F.html",
-    help="Write a page that shows the changes in 3D.",
-)
+@common.report_option("the changes")
 @common.load_options
 @click.option("--before-units", type=common.UNITS, help="The units of BEFORE alone.")
 @click.option("--after-units", type=common.UNITS, help="The units of AFTER alone.")

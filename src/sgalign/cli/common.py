@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from sgalign.errors import InputError
+
 if TYPE_CHECKING:
     import numpy as np
 
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
 
 Command = Callable[..., Any]
 
+OUTPUT = click.Path(dir_okay=False, path_type=Path)
 UNITS = click.Choice(["m", "cm", "mm", "ft", "us-ft", "in"])
 COMPILATION_NOTICE = "compiling the aligner for this machine; this happens once and takes about half a minute"
 # Control codes, direction overrides, line breaks and the stand-ins for undecodable file names.
@@ -71,6 +74,18 @@ settings_options = _gathered(_SETTINGS_OPTIONS, "settings", _settings)
 """The command receives `settings`, a Settings."""
 load_options = _gathered(_LOAD_OPTIONS, "loading", dict)
 """The command receives `loading`, the keywords for `load` and `load_scenes`."""
+
+
+def report_option(shows: str) -> Callable[[Command], Command]:
+    """The command receives `report`. The suffix is required, or `--report *.ply` would write over the first map."""
+
+    def checked(context: click.Context, option: click.Parameter, path: Path | None) -> Path | None:
+        if path is not None and path.suffix.lower() not in (".html", ".htm"):
+            raise InputError(f"{path}: --report writes a page; end the name with .html")
+        return path
+
+    text = f"Write a page that shows {shows} in 3D."
+    return click.option("--report", type=OUTPUT, callback=checked, metavar="F.html", help=text)
 
 
 def load_scenes(

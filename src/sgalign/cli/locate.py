@@ -28,7 +28,7 @@ MOST_MAPS_SHOWN = 10
 @click.option("--json", "as_json", is_flag=True, help="Print only the ranking, as JSON.")
 @click.option(
     "--save",
-    type=click.Path(dir_okay=False, path_type=Path),
+    type=common.OUTPUT,
     metavar="F.sgatlas",
     help="Keep the prepared maps, to give as MAP next time.",
 )

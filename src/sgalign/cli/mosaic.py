@@ -25,12 +25,7 @@ MOST_COMPONENTS_SHOWN, MOST_NAMES_SHOWN, MOST_REFUSALS_SHOWN = 30, 4, 10
     "--out", required=True, type=click.Path(file_okay=False, path_type=Path), metavar="DIR", help="Where to write."
 )
 @click.option("--json", "as_json", is_flag=True, help=f"Print only the content of {SUMMARY}.")
-@click.option(
-    "--report",
-    type=click.Path(dir_okay=False, path_type=Path),
-    metavar="F.html",
-    help="Write a page that shows the mosaic in 3D.",
-)
+@common.report_option("the mosaic")
 @executor_options
 @common.load_options
 @common.settings_options
@@ -58,8 +53,6 @@ def command(
 
     paths = expanded(paths)
     earlier = [path for path in sorted(out.glob("*")) if is_mosaic_name(path.name)]
-    if report is not None and report.resolve().parent == out.resolve() and is_mosaic_name(report.name):
-        raise InputError(f"{report}: the mosaic itself is written there; give the report another name")
     scenes = common.load_scenes(paths, loading, outputs=[*earlier, report])
     if earlier and not holds_mosaic(out):
         raise InputError(f"{earlier[0]}: would be replaced, and is not from an earlier mosaic; choose another --out")
@@ -127,7 +120,6 @@ def _print(built: Mosaic, names: tuple[str, ...], out: Path) -> None:
     if len(built.components) > len(rows):
         click.echo(f"  and {len(built.components) - len(rows):,} more")
     for index, refusal in list(built.refusals.items())[:MOST_REFUSALS_SHOWN]:
-        pair = f"source {names[refusal.src]} and reference {names[refusal.ref]}"
-        click.echo(common.printable(f"{names[index]} stands alone. With {pair}: {refusal.reason}"))
+        click.echo(common.printable(f"{names[index]} stands alone. {refusal.told(names)}"))
     click.echo(f"{common.counted(len(built.links), 'link')} held, {len(built.rejected):,} rejected.")
     click.echo(f"Each pose takes its scene into the frame of the component's first. Written to {common.printable(out)}")

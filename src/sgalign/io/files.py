@@ -128,6 +128,17 @@ def read_json(path: str | Path, schema: Any = Any) -> Any:
         return decode_json(json_bytes(Path(path)), schema)
 
 
+class _Versioned(msgspec.Struct):
+    version: int
+
+
+def decode_versioned(content: bytes, schema: Any, what: str, newest: int) -> Any:
+    """JSON of our own. A later release's is refused as such, whatever else has changed in it."""
+    if (version := decode_json(content, _Versioned).version) > newest:
+        raise InputError(f"is {what} of version {version}, and this release reads {newest}; upgrade sgalign")
+    return decode_json(content, schema)
+
+
 def read_records(file: IO[bytes], dtype: np.dtype, count: int) -> np.ndarray:
     """The next `count` items of a binary stream. The caller has checked that the file is large enough."""
     buffer = np.empty(count * dtype.itemsize, np.uint8)
@@ -175,6 +186,12 @@ def archive_arrays(archive: zipfile.ZipFile) -> dict[str, np.ndarray]:
             with archive.open(member) as file:
                 arrays[member.filename.removesuffix(".npy")] = read_array(file, member.file_size)
     return arrays
+
+
+def store_array(archive: zipfile.ZipFile, name: str, array: np.ndarray) -> None:
+    """The member carries no date, so the same arrays always give the same bytes."""
+    with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
+        np.lib.format.write_array(member, np.ascontiguousarray(array), allow_pickle=False)
 
 
 def read_arrays(path: str | Path) -> dict[str, np.ndarray]:

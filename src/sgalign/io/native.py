@@ -7,8 +7,7 @@ from typing import IO
 import msgspec
 import numpy as np
 
-from sgalign.errors import InputError
-from sgalign.io.files import archive_arrays, check_archive, decode_json, reading
+from sgalign.io.files import archive_arrays, check_archive, decode_versioned, reading, store_array
 from sgalign.scene import MAX_COORDINATE_M, MAX_OBJECTS, Scene, check_count
 
 SCENE_SUFFIX = ".sgscene"
@@ -17,11 +16,8 @@ GRAPH_MEMBER = "scene.json"
 _ARRAYS = ("centres", "points", "point_nodes", "sizes", "features", "viewpoints")
 
 
-class _Version(msgspec.Struct):
+class _Graph(msgspec.Struct):
     version: int
-
-
-class _Graph(_Version):
     ids: tuple[int, ...]
     labels: dict[int, str]
     relations: tuple[tuple[int, int, str], ...]
@@ -39,16 +35,11 @@ def write_scene(scene: Scene, file: IO[bytes]) -> None:
         archive.writestr(zipfile.ZipInfo(GRAPH_MEMBER), msgspec.json.encode(graph))
         for name, array in arrays.items():
             if array is not None:
-                with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
-                    np.lib.format.write_array(member, np.ascontiguousarray(array), allow_pickle=False)
+                store_array(archive, name, array)
 
 
 def read_scene(archive: zipfile.ZipFile) -> Scene:
-    content = archive.read(GRAPH_MEMBER)
-    version = decode_json(content, _Version).version
-    if version > VERSION:
-        raise InputError(f"is a scene file of version {version}, and this release reads {VERSION}; upgrade sgalign")
-    graph = decode_json(content, _Graph)
+    graph = decode_versioned(archive.read(GRAPH_MEMBER), _Graph, "a scene file", VERSION)
     check_count(len(graph.ids), MAX_OBJECTS, "objects")
     arrays = archive_arrays(archive)
     _check_agreement(graph, arrays)

@@ -33,7 +33,7 @@ def mosaic_page(
     for group, component in enumerate(built.components):
         together = upright(layers, {i: built.poses[i] for i in component})
         apart = side_by_side(layers, together)
-        fitted = "All in one frame" if len(component) > 1 else "This scene fits no other"
+        fitted = "All in one frame" if len(component) > 1 else _why_alone(built, component[0], names)
         views += [
             View(
                 "Before", "Apart", "Set apart; lines join scenes that fit", apart, lines=links, apart=True, group=group
@@ -46,6 +46,11 @@ def mosaic_page(
         for number, component in enumerate(built.components)
     ]
     return viewer_page("mosaic.html", layers, views, tables, groups, built=built, synthetic=synthetic)
+
+
+def _why_alone(built: Mosaic, index: int, names: Sequence[str]) -> str:
+    refusal = built.refusals.get(index)
+    return "This scene fits no other" + ("" if refusal is None else f". {refusal.told(names)}")
 
 
 def _scenes(layers: Sequence[Layer], built: Mosaic) -> Table:

@@ -12,7 +12,7 @@ import numpy as np
 from sgalign.errors import InputError
 from sgalign.io import decode_scene, encode_scene
 from sgalign.io.atomic import writing
-from sgalign.io.files import decode_json, read_arrays, reading
+from sgalign.io.files import decode_versioned, read_arrays, reading, store_array
 from sgalign.scene import Scene
 from sgalign.tasks import words
 from sgalign.tasks.mosaicking import checked_scenes
@@ -23,11 +23,8 @@ VERSION = 1
 ROW_BYTES = 256  # makes room for a map of the largest size
 
 
-class _Version(msgspec.Struct):
+class _Header(msgspec.Struct):
     version: int
-
-
-class _Header(_Version):
     words_version: int
     names: list[str]
 
@@ -74,18 +71,13 @@ class Atlas:
         """Write the maps with their descriptors as one file, a zip of plain arrays."""
         header = _Header(VERSION, words.VERSION, [name.encode(errors="replace").decode() for name in self.names])
         with writing(path) as file, zipfile.ZipFile(file, "w") as archive:
-
-            def store(name: str, array: np.ndarray) -> None:
-                with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
-                    np.lib.format.write_array(member, array, allow_pickle=False)
-
-            store("header", np.frombuffer(msgspec.json.encode(header), np.uint8))
+            store_array(archive, "header", np.frombuffer(msgspec.json.encode(header), np.uint8))
             for kind in words.KINDS:
                 bags = [entry.bag(kind) for entry in self._entries]
-                store(f"words/{kind}", np.concatenate(bags))
-                store(f"counts/{kind}", np.array([len(bag) for bag in bags], np.int64))
+                store_array(archive, f"words/{kind}", np.concatenate(bags))
+                store_array(archive, f"counts/{kind}", np.array([len(bag) for bag in bags], np.int64))
             for position, entry in enumerate(self._entries):
-                store(f"maps/{position}", _as_rows(encode_scene(entry.scene)))
+                store_array(archive, f"maps/{position}", _as_rows(encode_scene(entry.scene)))
 
     @classmethod
     def load(cls, path: str | Path) -> Atlas:
@@ -94,10 +86,7 @@ class Atlas:
         with reading(path):
             if "header" not in arrays:
                 raise InputError("is not an atlas; write one with `sgalign locate --save`")
-            content = arrays["header"].tobytes()
-            if (version := decode_json(content, _Version).version) > VERSION:
-                raise InputError(f"is an atlas of version {version}, and this release reads {VERSION}; upgrade sgalign")
-            header = decode_json(content, _Header)
+            header = decode_versioned(arrays["header"].tobytes(), _Header, "an atlas", VERSION)
             count = len(header.names)
             if count == 0 or any(f"maps/{position}" not in arrays for position in range(count)):
                 raise ValueError("a map is missing")

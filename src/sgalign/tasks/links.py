@@ -41,6 +41,9 @@ class Refusal:
     ref: int
     reason: str
 
+    def told(self, names: Sequence[str]) -> str:
+        return f"With source {names[self.src]} and reference {names[self.ref]}: {self.reason}"
+
 
 @dataclass(frozen=True, eq=False)
 class Job:
