@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from numpy.typing import ArrayLike
 
+from sgalign import learned
 from sgalign.errors import InputError
 from sgalign.matching.plugins import checked_alignment, find_function, installed_methods
 from sgalign.result import Alignment
@@ -85,12 +86,12 @@ def load_method(
         from sgalign.matching.geometric import align_geometric
 
         if weights is not None:
-            settings = replace(settings, affinity=_trained("load_affinity", weights))
+            settings = replace(settings, affinity=_trained(learned.load_affinity, weights))
         return partial(align_geometric, settings=settings, initial=initial, up=up)
     if initial is not None or up is not None:
         raise InputError(f"only the method {DEFAULT} can use an initial pose or an up direction; leave them out")
     if isinstance(method, str) and method in LEARNED:
-        return _trained("load_method", weights, name=method, settings=settings)
+        return _trained(learned.load_method, weights, name=method)
     if isinstance(method, str) and method in _UNTRAINED:
         if weights is not None:
             raise InputError(f"the method {method} uses no weights; leave them out")
@@ -111,13 +112,12 @@ def users_function(method: str | Callable[..., Any]) -> Callable[..., Any]:
     raise InputError(f"there is no method {method!r}; give module:function or one of {', '.join(method_names())}")
 
 
-def _trained(loader: str, weights: str | Path | None, **options: Any) -> Any:
-    """What a loader of sgalign.learned gives, read again only when the weights have changed on disk."""
-    files = [] if weights is None else [Path(weights), *Path(weights).glob("*")]
-    stamp = tuple((file.resolve(), file.stat().st_mtime_ns) for file in files if file.is_file())
-    return _load_trained(loader, weights, stamp, **options)
+def _trained(load: Callable[..., Any], weights: str | Path | None, **options: str) -> Any:
+    """What `load` gives, read again only when the model has changed on disk."""
+    files = [] if weights is None else learned.model_files(weights)
+    return _load_trained(load, weights, tuple((file.resolve(), file.stat().st_mtime_ns) for file in files), **options)
 
 
 @lru_cache(maxsize=2)
-def _load_trained(loader: str, weights: str | Path | None, stamp: object, **options: Any) -> Any:
-    return getattr(import_module("sgalign.learned"), loader)(weights=weights, **options)
+def _load_trained(load: Callable[..., Any], weights: str | Path | None, stamp: object, **options: str) -> Any:
+    return load(weights=weights, **options)

@@ -144,6 +144,20 @@ def test_a_vocabulary_is_asked_for_only_when_the_scenes_need_it(tmp_path):
         load_method("sgaligner", weights)
 
 
+def test_a_run_depends_on_the_files_beside_an_official_checkpoint(cli, tmp_path):
+    bench = Path(__file__).parents[1] / "benchmark/version1/bench"
+    weights, relations = official(tmp_path), tmp_path / "relationships.txt"
+    arguments = ("eval", bench, "--method", "sgaligner", "--weights", weights, "--out", tmp_path / "run")
+    relations.unlink()
+    done = cli(*arguments)
+    assert done.code == 2 and "relationships.txt" in done.err
+    relations.write_text("\n".join(RELATIONS))
+    assert cli(*arguments).code == 0
+    (tmp_path / "modules.txt").write_text("point gat rel attr")
+    done = cli(*arguments)
+    assert done.code == 2 and "hashes.weights" in done.err
+
+
 class LeavesAMark:
     def __init__(self, path):
         self.path = path

@@ -6,13 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from sgalign.benchmark.metrics.poses import REGISTERED_RMSE_M
 from sgalign.benchmark.pairs import Truth
 from sgalign.benchmark.rows import Metric, Tally, detection_metrics, detection_tallies
 from sgalign.geometry.rigid import inverse, rmse_m
 from sgalign.result import Alignment, Match
 from sgalign.scene import Scene
-
-RIGHT_MOTION_M = 0.2  # as for registration recall
 
 METRICS = (
     *detection_metrics("moved_objects", "Moved"),
@@ -50,7 +49,7 @@ def score_changes(before: Scene, after: Scene, found: Alignment, truth: Truth) -
     return {
         **detection_tallies("moved_objects", len(hits), len(moves) - len(hits), len(truth.change.moved) - len(hits)),
         **detection_tallies("removed_objects", len(said & removed), len(said - removed), len(removed - said)),
-        "right_motions": (100 * sum(error_m < RIGHT_MOTION_M for error_m in errors_m), len(errors_m)),
+        "right_motions": (100 * sum(error_m < REGISTERED_RMSE_M for error_m in errors_m), len(errors_m)),
     }
 
 

@@ -30,14 +30,15 @@ def code_hash(function: Function) -> str:
         bound = _plain_values(dict(enumerate(function.args)) | function.keywords)
         return content_name(f"{code_hash(function.func)}{bound}".encode())
     function = inspect.unwrap(function)
-    code = function if inspect.isroutine(function) else type(function).__call__
     parts = [_plain_values(getattr(getattr(function, "__self__", function), "__dict__", {}))]
     if inspect.isfunction(function):
         defaults = {name: each.default for name, each in inspect.signature(function).parameters.items()}
         parts.append(_plain_values({**defaults, **inspect.getclosurevars(function).nonlocals}))
-    with suppress(TypeError, OSError):  # compiled code has no text, and a notebook's cell no file
-        parts.append(inspect.getsource(code))
-        parts.append(Path(inspect.getfile(code)).read_bytes().hex())
+    definitions: list[Any] = [function] if inspect.isroutine(function) else [type(function), type(function).__call__]
+    for code in definitions:
+        with suppress(TypeError, OSError):  # compiled code has no text, and a notebook's cell no file
+            parts.append(inspect.getsource(code))
+            parts.append(content_name(Path(inspect.getfile(code)).read_bytes()))
     return content_name(ascii(parts).encode())
 
 

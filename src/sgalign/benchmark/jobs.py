@@ -25,6 +25,7 @@ from sgalign.benchmark.rows import Row, Status
 from sgalign.benchmark.stored import Benchmark
 from sgalign.errors import InputError, MissingExtraError
 from sgalign.io.files import reading
+from sgalign.learned import MissingVocabularyError
 from sgalign.matching.from_matches import Extractor, pose_from_ranking
 from sgalign.matching.plugins import find_function
 from sgalign.methods import Method, load_method, with_pose
@@ -154,7 +155,7 @@ def _ask(method: Method, src: Scene, ref: Scene) -> Answer:
     start = time.perf_counter()
     try:
         return Answer.of(method(src, ref), time.perf_counter() - start)
-    except MissingExtraError:
+    except (MissingExtraError, MissingVocabularyError):  # the installation is at fault, not the method
         raise
     except (Exception, SystemExit) as error:
         message = f"{type(error).__name__}: {error}"[:MAX_ERROR_LENGTH]

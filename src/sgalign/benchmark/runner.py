@@ -22,7 +22,7 @@ from sgalign.benchmark.run import Run, RunSettings
 from sgalign.benchmark.stored import Benchmark, file_hash
 from sgalign.errors import InputError
 from sgalign.io.files import FileError
-from sgalign.learned import weights_file
+from sgalign.learned import model_files
 from sgalign.matching.from_matches import Extractor
 from sgalign.matching.plugins import absolute_name, find_function
 from sgalign.parallel import Executor
@@ -169,5 +169,5 @@ def _resolved(
 
 def _weights_files(weights: Path, method: str | Callable[..., Any]) -> list[Path]:
     if method in methods.BUILT_IN:
-        return [weights_file(weights)]
+        return model_files(weights)
     return sorted(path for path in weights.rglob("*") if path.is_file()) if weights.is_dir() else [weights]

@@ -14,9 +14,16 @@ if TYPE_CHECKING:
     from sgalign.learned.matcher import Matcher
     from sgalign.result import Alignment
     from sgalign.scene import Scene
-    from sgalign.settings import Settings
 
 WEIGHTS_NAME = "model.safetensors"
+# What an official checkpoint does not record is read from these files beside it.
+RELATIONS_FILE = "relationships.txt"
+ATTRIBUTES_FILES = ("obj_attr.pkl", "obj_attr.txt")
+MODULES_FILE = "modules.txt"
+
+
+class MissingVocabularyError(InputError):
+    """The scenes have words that an official checkpoint cannot read without a further file."""
 
 
 def require_torch() -> None:
@@ -32,13 +39,15 @@ def weights_file(model: str | Path) -> Path:
     return path if is_file else path / WEIGHTS_NAME
 
 
-def load_method(
-    name: str, weights: str | Path | None, settings: Settings | None = None
-) -> Callable[[Scene, Scene], Alignment]:
-    """The method `sgaligner` or `eva`: scores, hard matches and embeddings, but no pose.
+def model_files(model: str | Path) -> list[Path]:
+    """Every file on which a model's scores can depend, as far as it exists."""
+    checkpoint = weights_file(model)
+    beside = (checkpoint.with_name(name) for name in (RELATIONS_FILE, *ATTRIBUTES_FILES, MODULES_FILE))
+    return [path for path in (checkpoint, *beside) if path.is_file()]
 
-    The checkpoint fixes all that the ranking depends on; `settings` matter only to the registration that follows.
-    """
+
+def load_method(name: str, weights: str | Path | None) -> Callable[[Scene, Scene], Alignment]:
+    """The method `sgaligner` or `eva`: scores, hard matches and embeddings, but no pose."""
     if weights is None:
         raise InputError(
             f"{name} needs trained weights, and none ship with sgalign: run `sgalign train BENCH --model {name} "

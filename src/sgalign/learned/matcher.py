@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch.nn import functional as F
 
-from sgalign.errors import InputError
+from sgalign.learned import MissingVocabularyError
 from sgalign.learned.batches import GraphStore
 from sgalign.learned.checkpoint import Card, build_network, read_tensors
 from sgalign.learned.graphs import Graph, graph_of
@@ -74,7 +74,9 @@ class Matcher:
     def _graph(self, scene: Scene, with_points: bool) -> Graph:
         for kind, file in self.lacking.items():
             if getattr(scene, kind):
-                raise InputError(f"{self.path}: an official checkpoint does not name its {kind}; put {file} beside it")
+                raise MissingVocabularyError(
+                    f"{self.path}: an official checkpoint does not name its {kind}; put {file} beside it"
+                )
         architecture = self.network.architecture
         return scene.derived((architecture, with_points), lambda: graph_of(scene, architecture, with_points))
 

@@ -13,14 +13,11 @@ import torch
 
 from sgalign.errors import InputError
 from sgalign.io.files import reading
+from sgalign.learned import ATTRIBUTES_FILES, MODULES_FILE, RELATIONS_FILE
 from sgalign.learned.checkpoint import Card, Tensors, build_network
 from sgalign.learned.config import Architecture
 from sgalign.learned.network import Network
 from sgalign.learned.words import UNRELATED, Vocabularies, Vocabulary
-
-RELATIONS_FILE = "relationships.txt"
-ATTRIBUTES_FILES = ("obj_attr.pkl", "obj_attr.txt")
-MODULES_FILE = "modules.txt"
 
 _LETTER_OF_MODULE = {"point": "P", "pct": "P", "gat": "S", "gcn": "S", "rel": "R", "attr": "A"}
 _LAYERS_OF_LETTER = {"P": "object_", "S": "structure_", "R": "meta_embedding_rel", "A": "meta_embedding_attr"}
