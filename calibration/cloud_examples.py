@@ -13,19 +13,20 @@ from sgalign import Scene
 from sgalign.synthetic import camera_sweep, make_room, visible
 
 SWEEPS_PER_SCAN = 40
-GENERATED_ROOMS, SWEEPS_PER_GENERATED_ROOM = 40, 10
+GENERATED_ROOMS, EMPTY_ROOMS, SWEEPS_PER_GENERATED_ROOM = 40, 20, 10
 MIN_POINTS = 1500
 NEAR_M, APART_M = 0.05, 0.3
 MIN_OVERLAP = 0.08
 ATTEMPTS = 12
 
 # Each choice with how often it is made. Hard cases are far commoner than in use, since they decide the fit.
-RELATIONS = {"overlap": 0.55, "apart": 0.17, "strangers": 0.27, "scaled": 0.01}
+RELATIONS = {"overlap": 0.52, "apart": 0.23, "strangers": 0.24, "scaled": 0.01}
 MOST_OVERLAP = {0.3: 1, 0.5: 1, 1.0: 1}
 LABELLINGS = {"labelled": 0.36, "nameless": 0.2, "predicted": 0.28, "misnamed": 0.05, "bare": 0.11}
 NOISES_M = {0.0: 0.15, 0.01: 0.7, 0.02: 0.1, 0.03: 0.05}
 DRIFTS_M = {0.0: 0.7, 0.01: 0.15, 0.025: 0.15}
 CHANGED_SHARES = {0.0: 0.8, 0.15: 0.2}
+SHELL = ("floor", "wall", "ceiling")
 MISSED_SHARE = SPLIT_SHARE = 0.2
 OTHER_SENSOR, THINNED, WHOLE_SCAN, OTHER_SCAN, HALVED = 0.25, 0.08, 0.06, 0.45, 0.75
 
@@ -34,7 +35,7 @@ OTHER_SENSOR, THINNED, WHOLE_SCAN, OTHER_SCAN, HALVED = 0.25, 0.08, 0.06, 0.45, 
 class Scan:
     room: str
     source: str
-    """'mesh', 'depth' or 'generated'."""
+    """'mesh', 'depth', 'generated', or 'empty': generated, with no furniture."""
     scene: Scene
     stable_ids: bool
     """Whether the room's other scans use the same ids."""
@@ -44,11 +45,14 @@ class Scan:
 
 def cloud_examples(data: Path, rng: Rng) -> Iterator[Example]:
     scans = list(_read_scans(data, rng))
-    often = {scan: {"mesh": 1.0, "depth": 0.12, "generated": 0.11}[scan.source] for scan in scans}
+    often = {scan: {"mesh": 1.0, "depth": 0.12, "generated": 0.11, "empty": 0.08}[scan.source] for scan in scans}
     while True:
         relation, a = pick(rng, RELATIONS), pick(rng, often)
-        if relation == "strangers":
-            b = pick(rng, {scan: weight for scan, weight in often.items() if scan.room != a.room})
+        if relation == "strangers":  # empty rooms fit each other best, so they meet each other
+            others = [
+                scan for scan in scans if scan.room != a.room and (scan.source == "empty") == (a.source == "empty")
+            ]
+            b = pick(rng, {scan: often[scan] for scan in others})
         elif a.source == "depth" or rng.random() < OTHER_SCAN:
             b = pick(rng, {scan: weight for scan, weight in often.items() if scan.room == a.room})
         else:
@@ -76,6 +80,11 @@ def _read_scans(data: Path, rng: Rng) -> Iterator[Scan]:
                 yield Scan(room, "depth", scene, True, [np.ones(len(scene.points), bool)])
             else:
                 yield Scan(room, "mesh", scene, bool(file["shared_ids"]), _sweeps(scene, SWEEPS_PER_SCAN, rng))
+    for number in range(EMPTY_ROOMS):
+        scene = make_room(rng)
+        shell = np.isin(scene.instance_ids, [node for node, label in scene.labels.items() if label in SHELL])
+        scene = Scene.from_points(scene.points[shell], scene.instance_ids[shell], scene.labels)
+        yield Scan(f"empty {number}", "empty", scene, True, _sweeps(scene, SWEEPS_PER_GENERATED_ROOM, rng))
     for number in range(GENERATED_ROOMS):
         scene = make_room(rng)
         yield Scan(f"generated {number}", "generated", scene, True, _sweeps(scene, SWEEPS_PER_GENERATED_ROOM, rng))

@@ -16,18 +16,19 @@ import click
 import msgspec
 import numpy as np
 from cloud_examples import cloud_examples
-from logistic import fit_model
+from logistic import fit_model, with_bends
 from measure import Record, measure
 from object_examples import object_examples
 
 from sgalign import Settings
 from sgalign.io.atomic import write_file
-from sgalign.matching.calibration import Model
+from sgalign.matching.calibration import Model, models
 from sgalign.matching.verdict import decide
 
 TARGET = Path(__file__).parent.parent / "src" / "sgalign" / "matching" / "calibration.json"
+EXAMPLES = {"cloud": cloud_examples, "object": object_examples}
 FOLDS = 5
-POSE_RIDGE, NODE_RIDGE = 1.0, 3.0
+POSE_RIDGE, NODE_RIDGE = 2.0, 5.0
 NODE_RECORDS = 2500  # each gives hundreds of node pairs
 CONFIDENCE_BINS = (0.0, 0.1, 0.3, 0.5, 0.7, 0.85, 0.95, 0.99, 1.0)
 
@@ -37,7 +38,11 @@ def fit_poses(records: list[Record]) -> Model:
     values = np.array([list(candidate.evidence.values()) for candidate in candidates])
     groups = np.repeat(np.arange(len(records)), [len(record.candidates) for record in records])
     right = np.concatenate([record.errors < 1 for record in records])
-    return fit_model(list(candidates[0].evidence), values, groups, right, POSE_RIDGE)
+    names = list(candidates[0].evidence)
+    model = fit_model(names, values, groups, right, POSE_RIDGE)
+    linear = model.log_odds(dict(zip(names, values.T, strict=True)))
+    best = np.lexsort((-linear, groups))[np.flatnonzero(np.diff(groups, prepend=-1))]
+    return with_bends(model, linear[best], right[best])
 
 
 def fit_nodes(records: list[Record]) -> Model:
@@ -82,18 +87,19 @@ def report(records: list[Record]) -> None:
 
 @click.command(help=__doc__)
 @click.argument("data", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.option("--kind", "kinds", type=click.Choice(list(EXAMPLES)), multiple=True, default=list(EXAMPLES))
 @click.option("--pairs", default=10_000, help="Examples of each kind.")
 @click.option("--seed", default=1)
 @click.option("--out", default=TARGET, type=click.Path(path_type=Path))
-def main(data: Path, pairs: int, seed: int, out: Path) -> None:
-    models = {}
-    for name, examples in (("cloud", cloud_examples), ("object", object_examples)):
-        measured = map(measure, islice(examples(data, np.random.default_rng(seed)), pairs))
+def main(data: Path, kinds: tuple[str, ...], pairs: int, seed: int, out: Path) -> None:
+    for kind in kinds:
+        measured = map(measure, islice(EXAMPLES[kind](data, np.random.default_rng(seed)), pairs))
         records = [record for record in measured if record is not None]
-        click.secho(f"{name}s, with whole rooms left out", bold=True)
+        fitted = {f"{kind}_pose": fit_poses(records), f"{kind}_nodes": fit_nodes(records)}
+        models().update(fitted)
+        write_file(out, msgspec.json.format(msgspec.json.encode(models()), indent=0) + b"\n")
+        click.secho(f"{kind}s, with whole rooms left out", bold=True)
         report(records)
-        models |= {f"{name}_pose": fit_poses(records), f"{name}_nodes": fit_nodes(records)}
-    write_file(out, msgspec.json.format(msgspec.json.encode(models), indent=0) + b"\n")
 
 
 if __name__ == "__main__":

@@ -35,6 +35,8 @@ def measure(example: Example) -> Record | None:
     if not isinstance(pairing, CloudPairing if example.src.has_points else ObjectPairing):
         return None
     candidates = search(pairing, Hints(), settings.effort)
+    if not candidates:
+        return None
     poses = [candidate.T for candidate in candidates]
     limit_m = RIGHT_CLOUD_M if example.src.has_points else RIGHT_OBJECTS_M
     truth = example.T_ref_from_src

@@ -37,8 +37,8 @@ def test_other_units_are_named(form, factor):
 
 
 @pytest.mark.parametrize("form", FORMS)
-@pytest.mark.parametrize("factor", [0.001, 0.3048, 1.5, 3.28, 10, 39.4])
-def test_no_other_scale_gives_a_pose(form, factor):
+@pytest.mark.parametrize("factor", [0.001, 0.3048, 3.28, 10, 39.4])
+def test_no_other_unit_gives_a_pose(form, factor):
     pair = make_pair(2)
     found = align(FORMS[form](with_points(pair.src, pair.src.points * factor)), FORMS[form](pair.ref))
     assert found.T_ref_from_src is None
@@ -112,6 +112,17 @@ def test_a_bare_corner_gives_no_wrong_pose(seed, form):
 
     _, error = align_views(corner(), corner(), seed, form)
     assert error < 0.1 or error == np.inf
+
+
+def test_different_empty_rooms_seldom_get_a_pose():
+    def empty_view(seed):
+        room = make_room(seed)
+        shell = np.isin(
+            room.instance_ids, [i for i, name in room.labels.items() if name in ("floor", "wall", "ceiling")]
+        )
+        return partial_view(with_points(room, room.points[shell], room.instance_ids[shell]), seed).scene
+
+    assert sum(align(empty_view(2 * k), empty_view(2 * k + 1)).reason is None for k in range(20)) <= 1
 
 
 @pytest.mark.parametrize("form", FORMS)

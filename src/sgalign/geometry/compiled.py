@@ -9,6 +9,8 @@ from typing import Any, TypeVar, cast
 from numba import njit
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Index = Any
+"""An integer of a fixed width. An unsigned one spares an array access the check for a negative index."""
 
 # Reordering sums lets loops vectorise; infinities and NaN keep their meaning.
 _OPTIONS: dict[str, Any] = {
@@ -17,6 +19,7 @@ _OPTIONS: dict[str, Any] = {
     "nogil": True,
     "no_cfunc_wrapper": True,
 }
+_HELPER_OPTIONS: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True, "forceinline": True, "_nrt": False}
 _helper_checksums: dict[int, int] = {}
 
 
@@ -37,7 +40,7 @@ def lean_kernel(function: Function) -> Function:
 
 def helper(function: Function) -> Function:
     """A function that only kernels call, and that allocates nothing."""
-    compiled = njit(no_cpython_wrapper=True, forceinline=True, _nrt=False, **_OPTIONS)(function)
+    compiled = njit(**_HELPER_OPTIONS)(function)
     source = Path(inspect.getfile(function)).read_bytes()
     _helper_checksums[id(compiled)] = zlib.crc32(source, _imported_checksum(function))
     return cast(Function, compiled)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sgalign.geometry.compiled import helper, lean_kernel
+from sgalign.geometry.compiled import Index, helper, lean_kernel
 from sgalign.geometry.vectors import Vector, place, row
 
 BLOCK_BITS = 3
@@ -26,13 +26,13 @@ def cell_of(grid: Grid, point: Vector) -> tuple[int, int, int]:
 
 
 @helper
-def cell_address(grid: Grid, x: int, y: int, z: int) -> int:
+def cell_address(grid: Grid, x: int, y: int, z: int) -> Index:
     block = grid.blocks[np.uint64(x >> BLOCK_BITS), np.uint64(y >> BLOCK_BITS), np.uint64(z >> BLOCK_BITS)]
     return np.uint64(block + (((x % BLOCK) * BLOCK + y % BLOCK) * BLOCK + z % BLOCK))
 
 
 @helper
-def address(grid: Grid, point: Vector) -> int:
+def address(grid: Grid, point: Vector) -> Index:
     """The address of the cell that holds any point, however far out."""
     x, y, z = cell_of(grid, point)
     nx, ny, nz = grid.blocks.shape

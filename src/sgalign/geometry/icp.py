@@ -15,10 +15,13 @@ SCALE_PER_RESIDUAL = 4.0
 SMOOTH = 0.1  # the normals of surfels rougher than this are trusted less
 
 
+def symmetric(system: np.ndarray) -> np.ndarray:
+    """One system or a stack of them, with the lower triangle filled in."""
+    return system + np.swapaxes(system, -1, -2) * (1 - np.eye(7))
+
+
 def hessian(system: np.ndarray) -> np.ndarray:
-    """The full 6x6 of one system or of a stack of them."""
-    upper = system[..., :6, :6]
-    return upper + np.swapaxes(upper, -1, -2) * (1 - np.eye(6))
+    return symmetric(system)[:6, :6]
 
 
 def refine(src: Surface, sample: np.ndarray, ref: Surface, poses: np.ndarray, scales: np.ndarray) -> np.ndarray:
@@ -52,7 +55,7 @@ def finish(src: Surface, ref: Surface, T: np.ndarray) -> tuple[np.ndarray, np.nd
 def add_constraint(system: np.ndarray, lever: Vector, normal: Vector, residual: float, weight: float) -> None:
     moment = cross(lever, normal)
     terms = (moment[0], moment[1], moment[2], normal[0], normal[1], normal[2], residual)
-    for a in range(6):
+    for a in range(7):
         weighted = weight * terms[a]
         for b in range(a, 7):
             system[a, b] += weighted * terms[b]

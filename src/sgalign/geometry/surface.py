@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sgalign.geometry.compiled import helper, lean_kernel
+from sgalign.geometry.compiled import Index, helper, lean_kernel
 from sgalign.geometry.frame import read_only
-from sgalign.geometry.grid import REACH, Grid, address, cell_address, cell_of, grid_around
+from sgalign.geometry.grid import BLOCK, REACH, Grid, address, cell_address, cell_of, grid_around
 from sgalign.geometry.vectors import Vector, add, cross, dot, put, row, scaled, sub, tangents, unit
 
 MAX_NEIGHBOURS = 256
@@ -15,7 +15,9 @@ ENOUGH_NEIGHBOURS = 7  # with fewer in the adjacent cells, a normal is taken fro
 NORMAL_SPREAD = 1.3  # neighbours further than this count for less than half towards a normal
 PLAIN_RADIUS = 3.5  # a surfel is plain where its plane goes on this far in every direction
 PLAIN_PROBES = 6
-INDEX_BITS = 24
+PLAIN_FACING, PLAIN_STEP, PLAIN_GAP = 0.9, 0.6, 2**0.5  # there, a surfel must be this parallel, level and near
+INDEX_BITS, COUNT_BITS = 24, 8
+MAX_COUNT = 2**COUNT_BITS - 1
 NOTHING = 2**32 - 1
 
 
@@ -29,7 +31,7 @@ class Surface(NamedTuple):
     nodes: np.ndarray
     grid: Grid
     occupants: np.ndarray
-    """Per cell: the first surfel in it, times 256, plus how many there are."""
+    """Per cell: the first surfel in it, above COUNT_BITS for how many there are."""
     closest: np.ndarray
     """Per cell: the surfel nearest to its centre in the low bits, under that distance; NOTHING out of reach."""
 
@@ -55,10 +57,16 @@ def build_surface(
 
 
 @helper
-def nearest(surface: Surface, point: Vector) -> int:
+def nearest(surface: Surface, point: Vector) -> Index:
     """A surfel about as near to `point` as any, or -1 where there is none within REACH."""
     packed = surface.closest[address(surface.grid, point)]
     return -1 if packed == NOTHING else np.int64(packed) % (1 << INDEX_BITS)
+
+
+@helper
+def _occupants(surface: Surface, cell: Index) -> tuple[Index, Index]:
+    packed = np.int64(surface.occupants[cell])
+    return packed >> COUNT_BITS, packed & MAX_COUNT
 
 
 @helper
@@ -67,13 +75,12 @@ def neighbours(surface: Surface, point: Vector, reach: int, found: np.ndarray) -
     x, y, z = cell_of(surface.grid, point)
     nx, ny, nz = surface.grid.blocks.shape
     count = 0
-    if min(x, y, z) < reach or x + reach >= 8 * nx or y + reach >= 8 * ny or z + reach >= 8 * nz:
+    if min(x, y, z) < reach or x + reach >= BLOCK * nx or y + reach >= BLOCK * ny or z + reach >= BLOCK * nz:
         return count
     for i in range(x - reach, x + reach + 1):
         for j in range(y - reach, y + reach + 1):
             for k in range(z - reach, z + reach + 1):
-                packed = np.int64(surface.occupants[cell_address(surface.grid, i, j, k)])
-                first, here = packed >> 8, packed & 255
+                first, here = _occupants(surface, cell_address(surface.grid, i, j, k))
                 if count + here >= len(found):
                     return count
                 found[count] = first  # written even for an empty cell, to spare a branch that cannot be predicted
@@ -90,11 +97,10 @@ def _index(surface: Surface) -> None:
         point = row(surface.points, i)
         x, y, z = cell_of(grid, point)
         home = cell_address(grid, x, y, z)
-        if surface.occupants[home] == 0:
-            surface.occupants[home] = i << 8 | 1
-        elif (surface.occupants[home] >> 8) + (surface.occupants[home] & 255) == i and surface.occupants[
-            home
-        ] & 255 < 255:
+        first, here = _occupants(surface, home)
+        if here == 0:
+            surface.occupants[home] = i << COUNT_BITS | 1
+        elif first + here == i and here < MAX_COUNT:
             surface.occupants[home] += 1
         centre = sub(add(grid.corner, (x + 0.5, y + 0.5, z + 0.5)), point)
         for dx in range(-REACH, REACH + 1):
@@ -128,38 +134,45 @@ def _plainness(surface: Surface, point: Vector, normal: Vector) -> float:
         j = nearest(surface, probe)
         if j >= 0:
             gap = sub(row(surface.points, j), probe)
-            flat += (
-                (abs(dot(row(surface.normals, j), normal)) > 0.9) & (abs(dot(gap, normal)) < 0.6) & (dot(gap, gap) < 2)
-            )
+            parallel = abs(dot(row(surface.normals, j), normal)) > PLAIN_FACING
+            flat += parallel & (abs(dot(gap, normal)) < PLAIN_STEP) & (dot(gap, gap) < PLAIN_GAP**2)
     return flat / PLAIN_PROBES
+
+
+@helper
+def _covariance(
+    surface: Surface, weights: np.ndarray, point: Vector, found: np.ndarray, count: int
+) -> tuple[Vector, Vector, Vector]:
+    """Of the first `count` surfels found around a point, as three rows."""
+    mean = x = y = z = (0.0, 0.0, 0.0)
+    total = 1e-12
+    for k in range(count):
+        offset = sub(row(surface.points, found[k]), point)
+        weight = weights[found[k]] / (1 + (dot(offset, offset) / NORMAL_SPREAD**2) ** 2)
+        weighted = scaled(offset, weight)
+        total, mean = total + weight, add(mean, weighted)
+        x = add(x, scaled(weighted, offset[0]))
+        y = add(y, scaled(weighted, offset[1]))
+        z = add(z, scaled(weighted, offset[2]))
+    mean = scaled(mean, 1 / total)
+    return (
+        sub(scaled(x, 1 / total), scaled(mean, mean[0])),
+        sub(scaled(y, 1 / total), scaled(mean, mean[1])),
+        sub(scaled(z, 1 / total), scaled(mean, mean[2])),
+    )
 
 
 @lean_kernel
 def _describe(surface: Surface, weights: np.ndarray, found: np.ndarray) -> None:
     for i in range(len(surface.points)):
-        point = row(surface.points, i)
-        count = 0
+        point, count = row(surface.points, i), 0
         for reach in range(1, REACH + 1):
             count = neighbours(surface, point, reach, found)
             if count >= ENOUGH_NEIGHBOURS:
                 break
-        mean = x = y = z = (0.0, 0.0, 0.0)
-        total = 1e-12
-        for k in range(count):
-            offset = sub(row(surface.points, found[k]), point)
-            weight = weights[found[k]] / (1 + (dot(offset, offset) / NORMAL_SPREAD**2) ** 2)
-            weighted = scaled(offset, weight)
-            total, mean = total + weight, add(mean, weighted)
-            x, y, z = (
-                add(x, scaled(weighted, offset[0])),
-                add(y, scaled(weighted, offset[1])),
-                add(z, scaled(weighted, offset[2])),
-            )
-        x = sub(x, scaled(mean, mean[0] / total))
-        y = sub(y, scaled(mean, mean[1] / total))
-        z = sub(z, scaled(mean, mean[2] / total))
+        x, y, z = _covariance(surface, weights, point, found, count)
         normal = _thinnest_axis(x, y, z)
         put(surface.normals, i, normal)
-        surface.roughness[i] = math.sqrt(abs(dot(normal, (dot(x, normal), dot(y, normal), dot(z, normal)))) / total)
+        surface.roughness[i] = math.sqrt(abs(dot(normal, (dot(x, normal), dot(y, normal), dot(z, normal)))))
     for i in range(len(surface.points)):
         surface.plainness[i] = _plainness(surface, row(surface.points, i), row(surface.normals, i))

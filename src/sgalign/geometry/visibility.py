@@ -8,16 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sgalign.geometry.compiled import helper, lean_kernel
+from sgalign.geometry.compiled import Index, helper, lean_kernel
 from sgalign.geometry.vectors import Vector, add, dot, length, put, row, scaled, sub
 
-TILE = 110.0
+TILE = 110.0  # nearly 9 m, so that most rooms are one tile
 MAX_TILES_PER_AXIS = 64
 FINE, COARSE = 24, 8  # pixels along a cube face: for the map, and for comparing eyes
 EYE_SAMPLE = 400  # surfels on which eyes are compared
-EYE_STEPS = (10.0, 10.0, 6.0)
+EYE_STEPS = (10.0, 10.0, 6.0)  # the centre of a sweep lies within about 2 m of where the sensor stood
 MAX_VIEWPOINTS = 64  # tried per tile
-HIDDEN_DEPTH = 4.0  # this far behind the first surface in its direction, a surfel is out of sight
+HIDDEN_RATIO, HIDDEN_DEPTH = 1.1, 4.0  # a slanted surface spans about this much range within one coarse pixel
 
 
 class Visibility(NamedTuple):
@@ -54,7 +54,7 @@ def build_visibility(
 
 
 @helper
-def _pixel(ray: Vector, side: int) -> int:
+def _pixel(ray: Vector, side: int) -> Index:
     x, y, z = abs(ray[0]), abs(ray[1]), abs(ray[2])
     face = 0 if (x >= y) & (x >= z) else 1 if y >= z else 2
     along = ray[0] if face == 0 else ray[1] if face == 1 else ray[2]
@@ -79,7 +79,7 @@ def clearance(seen: Visibility, point: Vector) -> float:
 
 @helper
 def _in_sight(sample: np.ndarray, eye: Vector, ranges: np.ndarray) -> float:
-    """How much of the sample an eye sees, spread over how wide a field."""
+    """How much of the sample an eye sees."""
     for pixel in range(len(ranges)):
         ranges[pixel] = np.inf
     for i in range(len(sample)):
@@ -89,7 +89,7 @@ def _in_sight(sample: np.ndarray, eye: Vector, ranges: np.ndarray) -> float:
     visible = 0.0
     for i in range(len(sample)):
         ray = sub(row(sample, i), eye)
-        visible += length(ray) < 1.1 * ranges[_pixel(ray, COARSE)] + HIDDEN_DEPTH
+        visible += length(ray) < HIDDEN_RATIO * ranges[_pixel(ray, COARSE)] + HIDDEN_DEPTH
     return visible
 
 

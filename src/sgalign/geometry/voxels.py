@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from sgalign.geometry.compiled import helper, lean_kernel
+from sgalign.geometry.compiled import Index, helper, lean_kernel
 from sgalign.geometry.frame import Frame
 from sgalign.geometry.grid import BLOCK_BITS, BLOCK_CELLS, Grid, block_shape, cell_address, cell_of, grid_around
 from sgalign.geometry.vectors import add, place, put, row
@@ -52,7 +52,7 @@ def _grid(points: np.ndarray, frame: Frame, voxel_m: float) -> Grid:
 
 
 @helper
-def _curve_position(cell: int, x: int, y: int, z: int) -> int:
+def _curve_position(cell: int, x: int, y: int, z: int) -> Index:
     """Blocks in the grid's order, and Morton order within a block."""
     position = np.int64(cell) // BLOCK_CELLS
     for bit in range(BLOCK_BITS - 1, -1, -1):

@@ -68,9 +68,9 @@ def _label_agreement(src: Scene, ref: Scene, synonyms: bool) -> np.ndarray:
 
         words = ([plain_word(scene.labels.get(node, "")) for node in scene.ids] for scene in (src, ref))
         alike = np.maximum(alike, label_similarity(*words), dtype=np.float32)
-    known = (rows > 0)[:, None] & (columns > 0)
+    known = np.outer(rows > 0, columns > 0)
     if not ((alike > 0.5) & known).any():  # two vocabularies with no word in common say nothing
-        known[:] = False
+        return np.zeros_like(alike)
     alike *= 2
     alike -= 1
     alike *= known

@@ -31,7 +31,8 @@ def align_geometric(
 
     candidates = search(pairing, hints, settings.effort)
     verdict = decide(candidates, settings.min_confidence)
-    if verdict.reason is None and fits_better_mirrored(src, ref, affinity, candidates[0], settings):
+    doubtful = verdict.reason is None and candidates[0].log_odds < pairing.decisive
+    if doubtful and fits_better_mirrored(src, ref, affinity, candidates[0], settings):
         return Alignment(src.ids, ref.ids, node_scores(affinity), reason=MIRRORED)
 
     poses = [candidate.T for candidate in candidates]

@@ -11,14 +11,11 @@ from sgalign.scene import Scene
 from sgalign.settings import Settings
 
 MIRRORED = "one map seems to be a mirror image of the other, as from a left-handed frame; negate one of its axes"
-BEYOND_DOUBT_LOG_ODDS = 9.0  # a mirrored map seldom fits this well, and most true pairs do
-BETTER_LOG_ODDS, BETTER_SUPPORT = 3.0, 1.2  # a flat or symmetric map fits as well mirrored, but no better
+BETTER_LOG_ODDS, BETTER_SUPPORT = 1.0, 1.2  # a flat or symmetric map fits as well mirrored, but no better
 QUICK_EFFORT = 0.1  # what is really a mirror image is found at once
 
 
 def fits_better_mirrored(src: Scene, ref: Scene, affinity: Affinity, best: Candidate, settings: Settings) -> bool:
-    if best.log_odds > BEYOND_DOUBT_LOG_ODDS:
-        return False
     pairing = pair_up(src.transformed(np.diag([-1.0, 1.0, 1.0, 1.0])), ref, affinity, settings)
     return not isinstance(pairing, str) and any(
         mirrored.log_odds > best.log_odds + BETTER_LOG_ODDS and mirrored.support > BETTER_SUPPORT * best.support

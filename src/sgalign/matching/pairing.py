@@ -23,6 +23,8 @@ class Pairing(ABC):
     """Each scene's T_own_from_scene."""
     apart: float
     """Poses that differ by less than this are one answer."""
+    decisive: float
+    """Log odds that most true pairs pass and hardly any wrong pose does. The search ends there."""
     node_model: str
     """The name of the model that reads `node_evidence`."""
     one_to_one: bool
@@ -37,7 +39,7 @@ class Pairing(ABC):
 
     @abstractmethod
     def landmarks(self) -> np.ndarray:
-        """The source's points, on which poses are compared."""
+        """Points of the source on which poses are compared."""
 
     @abstractmethod
     def rounds(self, hints: Hints, effort: float) -> Iterator[tuple[np.ndarray, np.ndarray]]:

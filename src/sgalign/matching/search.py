@@ -8,13 +8,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from sgalign.geometry.rigid import adjoint, angle_deg, inverse, make_pose, moved
+from sgalign.geometry.rigid import adjoint, inverse, make_pose
 from sgalign.matching.candidates import Candidate, Sieve
 from sgalign.matching.hints import Hints
 from sgalign.matching.pairing import Pairing
 
-DECISIVE_LOG_ODDS = 7.0  # the search ends with the round that finds a pose this sure
-DRIFT_DEG = 10.0  # a map bends by less, and a symmetry turns by more
+DRIFT_TRACE = 1 + 2 * np.cos(np.radians(10))  # of a turn by 10 degrees: a map bends by less, a symmetry turns by more
 EXAMINED_PER_ROUND = 3  # the best pose and two rivals, among which a twin would be
 
 
@@ -22,30 +21,31 @@ def search(pairing: Pairing, hints: Hints, effort: float) -> list[Candidate]:
     """Distinct poses, best first."""
     if pairing.src_is_larger():
         return [replace(c, T=inverse(c.T)) for c in search(pairing.swapped, hints.swapped(), effort)]
-    hints, sieve = pairing.own_hints(hints), Sieve(pairing.landmarks(), pairing.apart)
+    hints, landmarks = pairing.own_hints(hints), pairing.landmarks()
+    sieve = Sieve(landmarks, pairing.apart)
     found = [] if hints.initial is None else pairing.examine(pairing.polish(hints.initial[None]))
     for poses, merits in pairing.rounds(hints, effort):
         if len(chosen := sieve.pick(poses, merits, EXAMINED_PER_ROUND)):
             found += pairing.examine(pairing.polish(poses[chosen]))
         found = [candidate for candidate in found if hints.upright(candidate.T[None])[0]]
-        if any(candidate.log_odds > DECISIVE_LOG_ODDS for candidate in found):
+        if any(candidate.pinned and candidate.log_odds > pairing.decisive for candidate in found):
             break
-    return [replace(candidate, T=pairing.scene_pose(candidate.T)) for candidate in _answers(found, pairing)]
+    return [replace(c, T=pairing.scene_pose(c.T)) for c in _answers(found, landmarks, pairing.apart)]
 
 
-def _answers(candidates: list[Candidate], pairing: Pairing) -> list[Candidate]:
+def _answers(candidates: list[Candidate], landmarks: np.ndarray, apart: float) -> list[Candidate]:
     """Best first, less those that lie near a better one, or meet it somewhere and bend away as drift does."""
-
-    def agree(T_a: np.ndarray, T_b: np.ndarray) -> bool:
-        gaps = np.linalg.norm(moved(T_a - T_b, pairing.landmarks()), axis=1)
-        bends = angle_deg(T_a[:3, :3].T @ T_b[:3, :3]) < DRIFT_DEG
-        return bool((gaps.min() if bends else gaps.mean()) < pairing.apart)
-
-    kept: list[Candidate] = []
-    for candidate in sorted(candidates, key=lambda candidate: -candidate.log_odds):
-        if not any(agree(candidate.T, better.T) for better in kept):
-            kept.append(candidate)
-    return kept
+    ranked = sorted(candidates, key=lambda candidate: -candidate.log_odds)
+    poses = np.array([candidate.T for candidate in ranked]).reshape(-1, 4, 4)
+    rotations = poses[:, :3, :3]
+    placed = rotations @ landmarks.T + poses[:, :3, 3:]
+    kept: list[int] = []
+    for index in range(len(ranked)):
+        gaps = np.sqrt(((placed[kept] - placed[index]) ** 2).sum(axis=1))
+        bends = (rotations[kept] * rotations[index]).sum(axis=(1, 2)) > DRIFT_TRACE
+        if not (np.where(bends, gaps.min(axis=1), gaps.mean(axis=1)) < apart).any():
+            kept.append(index)
+    return [ranked[index] for index in kept]
 
 
 def finish(pairing: Pairing, T_ref_from_src: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

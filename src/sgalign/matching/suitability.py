@@ -34,9 +34,9 @@ def _pair_clouds(src: Scene, ref: Scene, affinity: Affinity, settings: Settings)
     if max(voxels) > 2 * min(voxels) and (problem := _units_problem(spans, "size")):
         return problem
     if max(voxels) > MAX_COARSENING * settings.voxel_m:
-        side = voxels.index(max(voxels))
+        sparser = voxels.index(max(voxels))
         return (
-            f"the points of the {SIDES[side]}, which spans {spans[side]:,.0f}, lie far apart for voxels of "
+            f"the points of the {SIDES[sparser]}, which spans {spans[sparser]:,.0f}, lie far apart for voxels of "
             f"{settings.voxel_m:g} m: state its units if they are not metres, or else raise voxel_m"
         )
     clouds = cloud_of(src, max(voxels)), cloud_of(ref, max(voxels))

@@ -12,6 +12,7 @@ TWIN_SLACK = 1.5  # objects or surfels: one that is missing proves nothing
 TWIN_SUPPORT = (0.4, 0.9)  # of the best pose's support: what a twin needs when the fit is clean, and when it is noisy
 TWIN_LOG_ODDS = 2.0  # a twin must be this convincing on its own to count in full
 TWIN_WEIGHT = 1.5  # above 1, so that an even choice between two poses is a refusal
+RIVAL_DISCOUNT = 1.5  # any other rival owes some of its fit to what it shares with the best pose
 SLIDING_CHANCE = 0.05  # a pose that can slide is right only by luck
 
 NOTHING_FOUND = "no arrangement that could fix a pose appears in both scenes; objects along one line cannot"
@@ -60,5 +61,5 @@ def _log_odds_beside(best: Candidate, rival: Candidate) -> float:
     least_support = min(TWIN_SUPPORT[0] + 2 * best.misfit, TWIN_SUPPORT[1]) * best.support
     most_misfit = TWIN_MISFIT_RATIO * best.misfit + TWIN_MISFIT_MARGIN + TWIN_SLACK / max(best.support, 1)
     if rival.misfit > most_misfit or rival.support < least_support:
-        return rival.log_odds
+        return rival.log_odds - RIVAL_DISCOUNT
     return max(rival.log_odds, best.log_odds + np.log(TWIN_WEIGHT) - np.logaddexp(0, TWIN_LOG_ODDS - rival.log_odds))

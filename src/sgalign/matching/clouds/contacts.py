@@ -19,7 +19,7 @@ THINNEST = 0.3  # extents below this are noise
 
 
 def contact_evidence(src: Cloud, ref: Cloud, affinity: Affinity, T: np.ndarray) -> tuple[np.ndarray, Measurements]:
-    """Products of measurements stand beside the measurements, since the model that reads them is linear."""
+    """Products of measurements stand beside the measurements, since the model that reads them only adds."""
     on, near = np.zeros((2, len(src.areas), len(ref.areas)), np.float32)
     _touch(src.surface, ref.surface, T, on, near, np.empty(MAX_NEIGHBOURS, np.int64))
     src_covered, ref_covered = on.sum(axis=1)[:-1] + 1, on.sum(axis=0)[:-1] + 1

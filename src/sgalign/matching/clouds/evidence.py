@@ -4,14 +4,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sgalign.geometry.icp import SYSTEM_SHAPE, hessian
+from sgalign.geometry.icp import SYSTEM_SHAPE, symmetric
 from sgalign.matching.calibration import models
 from sgalign.matching.candidates import Candidate, make_candidates
 from sgalign.matching.clouds import outcomes as o
 from sgalign.matching.clouds.prepared import MAX_ROOM_AREA, Cloud
 
 SOLID_AREA = 8.0  # an object counts half when it shows this much
-MIN_GRIP = 5.0  # surfels that must face the easiest direction to slide in; noise on a bare floor gives fewer
+FEW = 3.0  # surfels; under the logarithm, counts below this are all alike
+# An overlap whose planes pass within a voxel of one point is a corner. Every room has one, so it must prove far more.
+CORNER_STRETCH, CORNER_CAUTION = 1.0, 3.0
+MIN_GRIP = 2.0  # surfels that must face the easiest direction to slide in
+NOISE_GRIP = 0.04  # per surfel and squared roughness: twice what noise alone gives a bare floor and wall
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,13 +60,16 @@ def examine(src: Cloud, ref: Cloud, agreement: np.ndarray, poses: np.ndarray) ->
     misfit = counts[:, o.OFFSET : o.BEHIND].sum(axis=1) / np.maximum(counts[:, : o.BEHIND].sum(axis=1), 1)
     log_odds = models()["cloud_pose"].log_odds(evidence)
     log_odds -= np.log(max(len(ref.salience) / MAX_ROOM_AREA, 1))  # a building offers more places to fit by chance
-    support, pinned = counts[:, : o.OFFSET].sum(axis=1), evidence["slide_grip"] > np.log1p(MIN_GRIP)
+    log_odds -= CORNER_CAUTION * (np.expm1(evidence["stretch_share"]) < CORNER_STRETCH)
+    support = counts[:, : o.OFFSET].sum(axis=1)
+    grip_from_noise = NOISE_GRIP * np.exp(2 * evidence["roughness"]) * support / 2
+    pinned = np.expm1(evidence["slide_grip"]) > MIN_GRIP + grip_from_noise
     return make_candidates(poses, evidence, log_odds=log_odds, support=support, misfit=misfit, pinned=pinned)
 
 
 def _surface_evidence(there: Survey, back: Survey) -> dict[str, np.ndarray]:
     counts, sums = there.counts + back.counts, there.sums + back.sums
-    logs = np.log(counts + 3)
+    logs = np.log(counts + FEW)
     evidence = {
         f"{surface}_{name}": logs[:, s, k]
         for s, surface in enumerate(("plain", "detail"))
@@ -70,10 +77,11 @@ def _surface_evidence(there: Survey, back: Survey) -> dict[str, np.ndarray]:
     }
     plain, detail = (counts[:, :, : o.OFFSET].sum(axis=2) + 1).T
     noise = [s.sums[:, o.ROUGHNESS] / (s.counts[:, 0, : o.OFFSET].sum(axis=1) + 1) for s in (there, back)]
-    in_the_open = [s.counts[:, :, o.EXPOSED : o.BEHIND].sum(axis=(1, 2)) + 3 for s in (there, back)]
+    in_the_open = [s.counts[:, :, o.EXPOSED : o.BEHIND].sum(axis=(1, 2)) + FEW for s in (there, back)]
     return evidence | {
         "plain_fitting": np.log(plain),
         "detail_fitting": np.log(detail),
+        "clutter_fitting": np.log(sums[:, o.CLUTTER] + FEW),
         "open_lesser": np.log(np.minimum(*in_the_open)),
         "open_greater": np.log(np.maximum(*in_the_open)),
         "back_to_back": sums[:, o.BACK_TO_BACK] / plain,
@@ -87,16 +95,22 @@ def _surface_evidence(there: Survey, back: Survey) -> dict[str, np.ndarray]:
 
 
 def _grip(there: Survey) -> dict[str, np.ndarray]:
-    """How much surface resists the easiest slide, and the easiest turn."""
-    H = hessian(there.system)
-    slide = np.linalg.eigvalsh(H[:, 3:, 3:]).clip(1e-3)
-    # What resists a turn once the scan may also slide.
-    give = np.linalg.solve(H[:, 3:, 3:] + np.eye(3), H[:, 3:, :3])
-    turn = np.linalg.eigvalsh(H[:, :3, :3] - H[:, :3, 3:] @ give).clip(0)
+    """How much surface resists the easiest slide, the easiest turn, and a stretch."""
+    H = symmetric(there.system)
+    slide = np.linalg.eigvalsh(H[:, 3:6, 3:6]).clip(1e-3)
+    # What resists a turn or a stretch once the scan may also slide. A bare corner fits any other, and any stretch.
+    others = [0, 1, 2, 6]
+    coupling = H[:, 3:6][:, :, others]
+    left = H[:, others][:, :, others] - coupling.transpose(0, 2, 1) @ np.linalg.solve(
+        H[:, 3:6, 3:6] + np.eye(3), coupling
+    )
+    turn, stretch = np.linalg.eigvalsh(left[:, :3, :3]).clip(0), left[:, 3, 3].clip(0)
     return {
         "slide_grip": np.log1p(slide[:, 0]),
         "second_slide_grip": np.log1p(slide[:, 1]),
         "turn_grip": np.log1p(turn[:, 0]),
+        "stretch_grip": np.log1p(stretch / 100),
+        "stretch_share": np.log1p(stretch / slide.sum(axis=1)),
         "loosest_share": np.log(slide[:, 0] / slide.sum(axis=1) + 1e-3),
     }
 

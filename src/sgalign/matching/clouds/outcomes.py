@@ -33,7 +33,7 @@ QUICK_MERIT = np.array(
 FITTING, ON_PARTNER, DETAIL_ON_PARTNER, ON_UNLABELLED, CONTRADICTED, ASKEW, LEAD = range(7)
 NODE_COLUMNS = LEAD + 1
 # Sums over the fitting surfels.
-BACK_TO_BACK, BEND, DETAIL_BEND, PLAINNESS_GAP, ROUGHNESS_GAP, ROUGHNESS = range(6)
+BACK_TO_BACK, BEND, DETAIL_BEND, PLAINNESS_GAP, ROUGHNESS_GAP, CLUTTER, ROUGHNESS = range(7)
 SUM_COLUMNS = ROUGHNESS + 1
 
 
@@ -90,7 +90,7 @@ def survey(
     system: np.ndarray,
     landed_on: np.ndarray,
 ) -> None:
-    """Tally every surfel: by outcome, plain and detail apart; by node; and as a constraint on the pose.
+    """Tally every surfel: by outcome, plain and detail apart; by node; and as a constraint on the pose and the scale.
 
     A node's partner is the node on which most of its fitting surfels land, by Boyer and Moore's majority vote.
     """
@@ -111,12 +111,14 @@ def survey(
         sums[DETAIL_BEND] += (1 - abs(facing)) * detail
         sums[PLAINNESS_GAP] += abs(own.plainness[i] - other.plainness[j])
         sums[ROUGHNESS_GAP] += abs(own.roughness[i] - other.roughness[j])
+        sums[CLUTTER] += (own.plainness[i] == 0) & (other.plainness[j] == 0)  # not even the edge of a large plane
         sums[ROUGHNESS] += own.roughness[i] * own.plainness[i]
         record[node, FITTING] += 1
         # Mean squared less difference squared is the product of the two normals, in which their noise cancels.
         theirs, lever = scaled(row(other.normals, j), 1.0 if facing > 0 else -1.0), turn(T, point)
-        add_constraint(system, lever, add(normal, theirs), 0.0, 0.25)
-        add_constraint(system, lever, sub(normal, theirs), 0.0, -0.25)
+        both, apart = add(normal, theirs), sub(normal, theirs)
+        add_constraint(system, lever, both, dot(both, lever), 0.25)
+        add_constraint(system, lever, apart, dot(apart, lever), -0.25)
         if other.nodes[j] == their_unlabelled:
             record[node, ON_UNLABELLED] += 1
             continue

@@ -19,20 +19,21 @@ from sgalign.matching.pairing import Pairing
 
 FIRST_ROUND, LATER_ROUNDS = 32, 64  # anchors; the first round settles nine overlapping pairs in ten
 ANCHOR_BUDGET = 224
-PATCH_RADIUS = 40.0
-PATCHES_PER_ROOM, MAX_PATCHES = 8, 24
+PATCH_RADIUS = 40.0  # about a room
+PATCHES_PER_ROOM, MAX_PATCHES = 8, 24  # patches per MAX_ROOM_AREA of source, since a small overlap must be hit
 GROWN_PER_PATCH = 3
 PROBES, WITNESSES = 128, 800  # surfels that every hypothesis is tried on, and that polish the best
-QUICK_SCALES = np.array([2.0, 1.5, 1.0])
+QUICK_SCALES = np.array([2.0, 1.5, 1.0])  # an ICP step each; a vote's pose is off by up to a bin
 POLISH_SCALES = np.array([2.0, 1.5, 1.0, 1.0, 0.7, 0.5, 0.5])
 INDEPENDENT_SURFELS = 60  # errors of nearby surfels go together, so a pose is never surer than this many make it
 NEUTRAL = 0.5  # the weight of a vote whose labels are unknown; alike doubles it and unlike halves it
 FADING = 0.6  # after each round without a decisive pose, labels are trusted this much less
-MIN_RESIDUAL = 0.01
+MIN_RESIDUAL = 0.01  # even between copies of one cloud, the information stays finite
 
 
 class CloudPairing(Pairing):
-    apart = 4.0
+    apart = 4.0  # twice ICP's reach
+    decisive = 7.0
     node_model = "cloud_nodes"
     one_to_one = False
 
@@ -48,7 +49,7 @@ class CloudPairing(Pairing):
         return len(self.src.salience) > len(self.ref.salience)
 
     def landmarks(self) -> np.ndarray:
-        return self.src.surface.points
+        return self.src.surface.points[self.src.sample(PROBES)]
 
     def rounds(self, hints: Hints, effort: float) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         weights = NEUTRAL * np.exp2(_padded(self.affinity.kind + self.affinity.context / 2))
@@ -64,7 +65,7 @@ class CloudPairing(Pairing):
     def _rounds_by_patch(
         self, weights: np.ndarray, hints: Hints, effort: float
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """A rough pose holds for a few metres only. So a large source is sought a room at a time, then grown from it."""
+        """A rough pose holds for a few metres only. So a large source is sought a room at a time."""
         src, keypoints = self.src, self.src.keypoints.columns[:3].T
         patches = min(PATCHES_PER_ROOM * len(src.salience) / MAX_ROOM_AREA, MAX_PATCHES) * effort
         for centre in keypoints[scattered(len(keypoints))[: max(round(patches), 1)]]:

@@ -11,7 +11,7 @@ from sgalign.geometry.rigid import moved
 from sgalign.geometry.surface import Surface, build_surface
 from sgalign.geometry.visibility import Visibility, build_visibility
 from sgalign.geometry.voxels import usable_voxel_m, voxel_means, voxels_from_scene
-from sgalign.matching.clouds.voting import Keypoints, PairTable, make_keypoints, make_table
+from sgalign.matching.clouds.point_pairs import Keypoints, PairTable, make_keypoints, make_table
 from sgalign.scene import Scene
 
 SURFELS_PER_KEYPOINT = 11  # a denser sample costs its square and finds no more poses

@@ -33,6 +33,7 @@ POLISH_SCALES = (3, 2.5, 2, 1.5, 1.5, 1.5)  # from wide to narrow, so that nearb
 
 class ObjectPairing(Pairing):
     unit_m = 1.0
+    decisive = 4.8
     node_model = "object_nodes"
     one_to_one = True
 
