@@ -20,7 +20,7 @@ class Candidate:
     misfit: float
     """The share of what both scenes should show on which they disagree."""
     pinned: bool
-    """Whether the overlap fixes all six degrees of freedom."""
+    """Whether the overlap fixes all six degrees of freedom, and is more than a corner."""
     evidence: dict[str, float]
 
 

@@ -17,8 +17,8 @@ SLIDING_CHANCE = 0.05  # a pose that can slide is right only by luck
 
 NOTHING_FOUND = "no arrangement that could fix a pose appears in both scenes; objects along one line cannot"
 SLIDES = (
-    "the scenes overlap too little, or not at all: at most they share something like a floor and a wall, or a line "
-    "of objects, which leaves the pose free to slide or turn"
+    "the scenes overlap too little, or not at all: at most they share a floor and a wall, a bare corner or a line of "
+    "objects, and those fit in many ways"
 )
 AMBIGUOUS = "several poses fit about equally well: the place is symmetric, or repeats itself"
 UNRELATED = "the scenes overlap too little, or not at all: no pose fits clearly better than unrelated places do"

@@ -12,8 +12,8 @@ from sgalign.matching.clouds.prepared import MAX_ROOM_AREA, Cloud
 
 SOLID_AREA = 8.0  # an object counts half when it shows this much
 FEW = 3.0  # surfels; under the logarithm, counts below this are all alike
-# An overlap whose planes pass within a voxel of one point is a corner. Every room has one, so it must prove far more.
-CORNER_STRETCH, CORNER_CAUTION = 1.0, 3.0
+MIN_STRETCH = 1.0  # below this, all shared planes pass within a voxel of one point: a corner, which every room has
+BARE_DETAIL, BARE_CAUTION = 0.4, 1.5  # with less detail per plain surfel, log odds fall: empty rooms are much alike
 MIN_GRIP = 2.0  # surfels that must face the easiest direction to slide in
 NOISE_GRIP = 0.04  # per surfel and squared roughness: twice what noise alone gives a bare floor and wall
 
@@ -60,10 +60,11 @@ def examine(src: Cloud, ref: Cloud, agreement: np.ndarray, poses: np.ndarray) ->
     misfit = counts[:, o.OFFSET : o.BEHIND].sum(axis=1) / np.maximum(counts[:, : o.BEHIND].sum(axis=1), 1)
     log_odds = models()["cloud_pose"].log_odds(evidence)
     log_odds -= np.log(max(len(ref.salience) / MAX_ROOM_AREA, 1))  # a building offers more places to fit by chance
-    log_odds -= CORNER_CAUTION * (np.expm1(evidence["stretch_share"]) < CORNER_STRETCH)
+    log_odds -= BARE_CAUTION * (evidence["detail_fitting"] - evidence["plain_fitting"] < np.log(BARE_DETAIL))
     support = counts[:, : o.OFFSET].sum(axis=1)
     grip_from_noise = NOISE_GRIP * np.exp(2 * evidence["roughness"]) * support / 2
     pinned = np.expm1(evidence["slide_grip"]) > MIN_GRIP + grip_from_noise
+    pinned &= np.expm1(evidence["stretch_share"]) > MIN_STRETCH
     return make_candidates(poses, evidence, log_odds=log_odds, support=support, misfit=misfit, pinned=pinned)
 
 
