@@ -23,7 +23,7 @@ Command = Callable[..., Any]
 
 OUTPUT = click.Path(dir_okay=False, path_type=Path)
 UNITS = click.Choice(["m", "cm", "mm", "ft", "us-ft", "in"])
-COMPILATION_NOTICE = "compiling the aligner for this machine; this happens once and takes about half a minute"
+COMPILATION_NOTICE = "compiling the aligner for this machine; this happens once and takes about ten seconds"
 # Control codes, direction overrides, line breaks and the stand-ins for undecodable file names.
 _UNPRINTABLE_CATEGORIES = {"Cc", "Cf", "Cs", "Zl", "Zp"}
 
