@@ -81,7 +81,7 @@ def _feature_agreement(src: Scene, ref: Scene) -> np.ndarray | None:
     if src.features is None or ref.features is None or src.features.shape[1] != ref.features.shape[1]:
         return None
     vectors = _unit_rows(np.vstack([src.features, ref.features]))
-    present = vectors.any(axis=1)
+    present = np.count_nonzero(vectors, axis=1) > 0
     if not present.any():
         return None
     vectors = _unit_rows(vectors - vectors[present].mean(axis=0))
