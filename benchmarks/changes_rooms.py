@@ -14,7 +14,7 @@ from tasks_data import data_option, object_rooms
 from sgalign import changes, load
 from sgalign.cli.common import print_table
 from sgalign.geometry.rigid import inverse, rmse_m
-from sgalign.io.rscan import read_rooms
+from sgalign.io.datasets.rscan import read_rooms
 from sgalign.synthetic import disguise, make_rescan, partial_view
 
 NOISE_M = 0.01

@@ -21,11 +21,11 @@ from measure import Record, measure
 from object_examples import object_examples
 
 from sgalign import Settings
+from sgalign.aligner.calibration import Model, models
+from sgalign.aligner.verdict import decide
 from sgalign.io.atomic import write_file
-from sgalign.matching.calibration import Model, models
-from sgalign.matching.verdict import decide
 
-TARGET = Path(__file__).parent.parent / "src" / "sgalign" / "matching" / "calibration.json"
+TARGET = Path(__file__).parent.parent / "src" / "sgalign" / "aligner" / "calibration.json"
 EXAMPLES = {"cloud": cloud_examples, "object": object_examples}
 FOLDS = 5
 POSE_RIDGE, NODE_RIDGE = 2.0, 5.0

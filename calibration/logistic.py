@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.optimize import minimize
 
-from sgalign.matching.calibration import Model, Term
+from sgalign.aligner.calibration import Model, Term
 
 BENDS = (0.5, 4.0)
 RANGE_PERCENTILES = (0.05, 99.95)

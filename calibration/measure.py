@@ -6,14 +6,14 @@ import numpy as np
 from examples import Example
 
 from sgalign import Settings
+from sgalign.aligner.affinity import node_affinity
+from sgalign.aligner.candidates import Candidate
+from sgalign.aligner.clouds.pairing import CloudPairing
+from sgalign.aligner.hints import Hints
+from sgalign.aligner.objects.pairing import ObjectPairing
+from sgalign.aligner.search import search
+from sgalign.aligner.suitability import pair_up
 from sgalign.geometry.rigid import rmse_m
-from sgalign.matching.affinity import node_affinity
-from sgalign.matching.candidates import Candidate
-from sgalign.matching.clouds.pairing import CloudPairing
-from sgalign.matching.hints import Hints
-from sgalign.matching.objects.pairing import ObjectPairing
-from sgalign.matching.search import search
-from sgalign.matching.suitability import pair_up
 
 RIGHT_CLOUD_M, RIGHT_OBJECTS_M = 0.2, 0.3  # the benchmark's limit, and a wider one since centres shift
 

@@ -7,15 +7,20 @@ if TYPE_CHECKING:
     from sgalign.errors import InputError, SgalignError
     from sgalign.io import load, save
     from sgalign.methods import align
-    from sgalign.result import Alignment, Match
+    from sgalign.result import Alignment, Hypothesis, Match
     from sgalign.scene import Scene
-    from sgalign.settings import Settings
-    from sgalign.tasks import changes, locate, mosaic
+    from sgalign.settings import Prior, Settings
+    from sgalign.tasks import Atlas, Changes, Mosaic, changes, locate, mosaic
 
 __all__ = [
     "Alignment",
+    "Atlas",
+    "Changes",
+    "Hypothesis",
     "InputError",
     "Match",
+    "Mosaic",
+    "Prior",
     "Scene",
     "Settings",
     "SgalignError",
@@ -32,10 +37,10 @@ _NAMES_BY_MODULE = {
     "errors": ("InputError", "SgalignError"),
     "io": ("load", "save"),
     "methods": ("align",),
-    "result": ("Alignment", "Match"),
+    "result": ("Alignment", "Hypothesis", "Match"),
     "scene": ("Scene",),
-    "settings": ("Settings",),
-    "tasks": ("changes", "locate", "mosaic"),
+    "settings": ("Prior", "Settings"),
+    "tasks": ("Atlas", "Changes", "Mosaic", "changes", "locate", "mosaic"),
 }
 
 

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from sgalign.scene import Scene
+
 LARGEST_EXACT_DOUBLE = 2**53
 
 
@@ -22,7 +24,19 @@ class Match:
     confidence: float
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
+class Hypothesis:
+    """A pose that was weighed, accepted or not."""
+
+    T_ref_from_src: np.ndarray
+    confidence: float
+    """The probability that it is the right one."""
+
+    def __repr__(self) -> str:
+        return f"Hypothesis(confidence={self.confidence:.3f})"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Alignment:
     src_ids: tuple[int, ...]
     ref_ids: tuple[int, ...]
@@ -41,6 +55,16 @@ class Alignment:
     """(k, 2, 3) putative pairs of a source and a reference point, from methods that use them."""
     embeddings: tuple[np.ndarray, np.ndarray] | None = None
     """A vector per source node and per reference node, from methods that have them."""
+    hypotheses: tuple[Hypothesis, ...] = ()
+    """The distinct poses that were weighed, best first; also after a refusal."""
+    scale: float | None = None
+    """Metres of the reference per metre of the source, as measured under the best hypothesis."""
+    resolution_m: float | None = None
+    """The voxel size at which two clouds were compared, or the centre noise assumed for object maps."""
+
+    def __repr__(self) -> str:
+        verdict = "a pose" if self.T_ref_from_src is not None else "no pose"
+        return f"Alignment({verdict}, confidence={self.confidence:.3f}, {len(self.matches)} matches)"
 
     def ranking(self) -> dict[int, list[int]]:
         """For each source id, all reference ids, likeliest first."""
@@ -53,9 +77,24 @@ class Alignment:
             "T_ref_from_src": None if self.T_ref_from_src is None else self.T_ref_from_src.tolist(),
             "confidence": self.confidence,
             "reason": self.reason,
+            "information": None if self.information is None else self.information.tolist(),
+            "scale": self.scale,
+            "resolution_m": self.resolution_m,
+            "hypotheses": [
+                {"T_ref_from_src": h.T_ref_from_src.tolist(), "confidence": h.confidence} for h in self.hypotheses
+            ],
             "matches": [
                 {"src_id": json_id(m.src_id), "ref_id": json_id(m.ref_id), "confidence": m.confidence}
                 for m in self.matches
             ],
             "ranking": {str(src): [json_id(ref) for ref in refs] for src, refs in self.ranking().items()},
         }
+
+
+def mutual_best(src: Scene, ref: Scene, scores: np.ndarray, floor: float = -np.inf) -> tuple[Match, ...]:
+    """The pairs above `floor` that are each other's only first choice."""
+    first_in_row = scores == scores.max(axis=1, keepdims=True, initial=-np.inf)
+    first_in_column = scores == scores.max(axis=0, keepdims=True, initial=-np.inf)
+    untied = np.outer(first_in_row.sum(axis=1) == 1, first_in_column.sum(axis=0) == 1)
+    chosen = np.argwhere(first_in_row & first_in_column & untied & (scores > floor))
+    return tuple(Match(src.ids[i], ref.ids[j], 0.0) for i, j in chosen)

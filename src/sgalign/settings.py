@@ -1,4 +1,4 @@
-"""What a caller may tune."""
+"""What a caller may tune, or knows beforehand."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from sgalign.errors import InputError
 from sgalign.scene import Scene
@@ -14,12 +15,12 @@ from sgalign.scene import Scene
 
 @dataclass(frozen=True)
 class Settings:
-    """The defaults suit indoor scans in metres, and the confidence is calibrated for them."""
+    """The defaults suit any sensor and any size of scene."""
 
-    voxel_m: float = 0.08
-    """Working resolution for clouds. Every other distance of the point search is a multiple of it."""
-    centre_noise_m: float = 0.1
-    """How far an object's centre typically shifts between two maps without points."""
+    voxel_m: float | None = None
+    """Working resolution for clouds; by default it comes from the data."""
+    centre_noise_m: float | None = None
+    """How far an object's centre typically shifts between two maps without points; by default from the data."""
     min_confidence: float = 0.5
     """A pose less likely than this to be right is withheld."""
     effort: float = 1.0
@@ -33,7 +34,21 @@ class Settings:
 
     def __post_init__(self) -> None:
         for name in ("voxel_m", "centre_noise_m", "effort", "top_k"):
-            if not 0 < getattr(self, name) < math.inf:
+            if getattr(self, name) is not None and not 0 < getattr(self, name) < math.inf:
                 raise InputError(f"{name} must be a positive number, not {getattr(self, name)}")
         if not 0 <= self.min_confidence <= 1:
             raise InputError(f"min_confidence must be from 0 to 1, not {self.min_confidence}")
+
+
+@dataclass(frozen=True, eq=False)
+class Prior:
+    """A guess of the pose with its spread, as odometry gives it: T_true = T_ref_from_src @ exp(xi).
+
+    The spread is a standard deviation per axis, at the source's origin: one number or three, in metres and in degrees.
+    Or it is the 6x6 covariance of xi = (rotation in rad, translation in m), given as `covariance` or second argument.
+    """
+
+    T_ref_from_src: ArrayLike
+    sigma_m: ArrayLike | None = None
+    sigma_deg: ArrayLike | None = None
+    covariance: ArrayLike | None = None

@@ -16,7 +16,7 @@ from sgalign.benchmark.prepare import prepare
 from sgalign.benchmark.recipe import Recipe
 from sgalign.benchmark.sequences import read_track
 from sgalign.geometry.rigid import angle_deg, moved
-from sgalign.io.rscan import read_rooms
+from sgalign.io.datasets.rscan import read_rooms
 from sgalign.parallel import Executor
 from sgalign.synthetic import make_room
 

@@ -18,8 +18,8 @@ from sgalign.benchmark.recipe import Recipe
 from sgalign.benchmark.run import read_run
 from sgalign.benchmark.runner import evaluate, score
 from sgalign.geometry.rigid import make_pose
-from sgalign.matching.controls import position
-from sgalign.matching.from_matches import centre_correspondences
+from sgalign.methods.controls import position
+from sgalign.methods.registration import centre_correspondences
 from sgalign.parallel import Executor
 
 VERSION_1 = Path(__file__).parent / "version1"

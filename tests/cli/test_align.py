@@ -11,7 +11,7 @@ from map_files import HYDRA_OBJECT, hydra, object_list, records, write_ply
 from sgalign import Scene, Settings, load, save
 from sgalign.cli import common
 from sgalign.geometry.rigid import moved, random_pose, rmse_m
-from sgalign.io import rscan
+from sgalign.io.datasets import rscan
 from sgalign.io.loaded import METRES_PER_UNIT
 from sgalign.synthetic import make_pair
 
@@ -39,7 +39,7 @@ def test_json_and_every_file_agree_on_a_pose_from_src_to_ref(pair, files, tmp_pa
     names = {"--pose": "T.txt", "--matches": "m.csv", "--merged": "m.ply", "--report": "new/fit.html"}
     result = cli("align", *files, "--json", *(part for key in names for part in (key, tmp_path / names[key])))
     found = json.loads(result.out)
-    assert result.code == 0 and list(found) == ["T_ref_from_src", "confidence", "reason", "matches", "ranking"]
+    assert result.code == 0 and found["hypotheses"][0]["T_ref_from_src"] == found["T_ref_from_src"]
     T = np.array(found["T_ref_from_src"])
     assert rmse_m(T, pair.T_ref_from_src, pair.src.points) < 0.05
     assert np.array_equal(np.loadtxt(tmp_path / "T.txt"), T)

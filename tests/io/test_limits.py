@@ -12,8 +12,8 @@ import pytest
 from map_files import blobs, object_list
 
 from sgalign import InputError, load
-from sgalign.io import tables
 from sgalign.io.files import MAX_FILE_BYTES, MAX_JSON_BYTES
+from sgalign.io.formats import tables
 from sgalign.scene import MAX_OBJECTS, MAX_POINTS
 
 CLAIMS = [(MAX_POINTS + 1, "past the limit"), (10**15, "past the limit"), (MAX_POINTS, "cut off|damaged")]

@@ -4,7 +4,8 @@ import pytest
 from map_files import blobs, records, write_json
 
 from sgalign import InputError, load
-from sgalign.io import read, rscan
+from sgalign.io import read
+from sgalign.io.datasets import rscan
 
 SCENE = blobs()
 

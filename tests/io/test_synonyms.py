@@ -3,7 +3,7 @@ import pytest
 from map_files import object_list
 
 from sgalign import InputError, Scene, Settings, SgalignError, align
-from sgalign.matching.synonyms import MODEL_VARIABLE, label_similarity
+from sgalign.labels import MODEL_VARIABLE, label_similarity
 
 
 @pytest.fixture(scope="module")

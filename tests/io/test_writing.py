@@ -19,7 +19,7 @@ from sgalign import Alignment, InputError, Match, Scene, load, save
 from sgalign.geometry.rigid import inverse, random_pose
 from sgalign.io import decode_scene, encode_scene, writers
 from sgalign.io.atomic import write_file
-from sgalign.io.ply import read_vertices
+from sgalign.io.formats.ply import read_vertices
 from sgalign.io.poses import read_pose
 
 FAR_POSE = random_pose(np.random.default_rng(0), reach_m=5e6)

@@ -5,9 +5,8 @@ from sgalign import Alignment, InputError, Match, Scene, align
 from sgalign.geometry.consensus import consensus_pose
 from sgalign.geometry.descriptors import similarities, spin_images
 from sgalign.geometry.rigid import moved, random_pose, rmse_m
-from sgalign.matching import plugins
-from sgalign.matching.from_matches import pose_from_ranking
-from sgalign.methods import method_names
+from sgalign.methods import method_names, plugins
+from sgalign.methods.registration import pose_from_ranking
 from sgalign.settings import Settings
 from sgalign.synthetic import disguise, make_pair, make_room, object_map
 
@@ -108,7 +107,7 @@ def test_the_baselines_register_a_room_and_refuse_object_maps(method, module):
 
 
 def test_a_users_method_comes_from_a_module_a_file_or_an_entry_point(tmp_path, monkeypatch):
-    (tmp_path / "plugged.py").write_text("from sgalign.matching.controls import position as go\n")
+    (tmp_path / "plugged.py").write_text("from sgalign.methods.controls import position as go\n")
     (tmp_path / "plugged-1.dist-info").mkdir()
     (tmp_path / "plugged-1.dist-info/METADATA").write_text("Name: plugged\nVersion: 1\n")
     (tmp_path / "plugged-1.dist-info/entry_points.txt").write_text("[sgalign.methods]\nmine = plugged:go\n")

@@ -6,7 +6,7 @@ from scipy.spatial import cKDTree
 
 from sgalign import InputError, Scene, align, changes, load
 from sgalign.geometry.rigid import make_pose, moved, rmse_m
-from sgalign.io.rscan import read_rooms
+from sgalign.io.datasets.rscan import read_rooms
 from sgalign.synthetic import disguise, make_rescan, make_room, object_map
 
 

@@ -67,7 +67,7 @@ def test_mosaic_exits_1_when_nothing_joins(cli, fragments, tmp_path):
 
 @pytest.mark.parametrize("command", ["mosaic", "locate"])
 def test_one_unreadable_file_among_many_is_named_before_any_work(cli, fragments, tmp_path, command, monkeypatch):
-    monkeypatch.setattr("sgalign.matching.geometric.align_geometric", None)
+    monkeypatch.setattr("sgalign.aligner.pipeline.align_geometric", None)
     (tmp_path / "broken.ply").write_text("ply\nformat ascii 1.0\nelement ver")
     option = ("--out", tmp_path / "out") if command == "mosaic" else ("--save", tmp_path / "out.sgatlas")
     run = cli(command, *fragments, tmp_path / "broken.ply", *option)

@@ -11,7 +11,7 @@ from sgalign.benchmark.pairs import Change, Matrix, Truth
 from sgalign.benchmark.sources import Scan
 from sgalign.benchmark.views import View
 from sgalign.geometry.rigid import inverse, moved
-from sgalign.io.rscan import Rescan
+from sgalign.io.datasets.rscan import Rescan
 
 SAME_SURFACE_M = 0.05  # two scans of one surface agree about this well
 

@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 
 from sgalign.benchmark.stored import content_name
 from sgalign.benchmark.views import renumbered
-from sgalign.matching.from_matches import Extractor
-from sgalign.matching.plugins import checked_alignment
 from sgalign.methods import Method
+from sgalign.methods.plugins import checked_alignment
+from sgalign.methods.registration import Extractor
 from sgalign.result import Alignment, Match
 from sgalign.scene import Scene
 

@@ -26,9 +26,9 @@ from sgalign.benchmark.stored import Benchmark
 from sgalign.errors import InputError, MissingExtraError
 from sgalign.io.files import reading
 from sgalign.learned import MissingVocabularyError
-from sgalign.matching.from_matches import Extractor, pose_from_ranking
-from sgalign.matching.plugins import find_function
 from sgalign.methods import Method, load_method, with_pose
+from sgalign.methods.plugins import find_function
+from sgalign.methods.registration import Extractor, pose_from_ranking
 from sgalign.result import Alignment
 from sgalign.scene import Scene
 from sgalign.settings import Settings

@@ -16,8 +16,8 @@ from sgalign.benchmark.stored import Benchmark, Description, file_hash
 from sgalign.benchmark.views import without_small_objects
 from sgalign.errors import InputError
 from sgalign.io import load
+from sgalign.io.datasets.rscan import find_file, read_rooms
 from sgalign.io.files import read_json
-from sgalign.io.rscan import find_file, read_rooms
 from sgalign.scene import Scene
 
 MAX_SUBSCANS = 8  # the official scripts keep seven for each scan

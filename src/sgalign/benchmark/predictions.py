@@ -16,7 +16,7 @@ from sgalign.benchmark.metrics import joint_scores
 from sgalign.benchmark.stored import check_version
 from sgalign.errors import InputError
 from sgalign.io.files import check_file, decode_json, reading
-from sgalign.matching.plugins import checked_alignment, checked_array
+from sgalign.methods.plugins import checked_alignment, checked_array
 from sgalign.result import Alignment, Match, json_id
 from sgalign.scene import Scene
 

@@ -23,8 +23,8 @@ from sgalign.benchmark.stored import Benchmark, file_hash
 from sgalign.errors import InputError
 from sgalign.io.files import FileError
 from sgalign.learned import model_files
-from sgalign.matching.from_matches import Extractor
-from sgalign.matching.plugins import absolute_name, find_function
+from sgalign.methods.plugins import absolute_name, find_function
+from sgalign.methods.registration import Extractor
 from sgalign.parallel import Executor
 from sgalign.settings import Settings
 

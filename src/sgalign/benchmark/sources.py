@@ -14,7 +14,8 @@ from sgalign.benchmark.conditions import OBJECT_CHANGES, OBJECTS, PREDICTED
 from sgalign.benchmark.recipe import Recipe
 from sgalign.benchmark.sequences import Track, read_track
 from sgalign.errors import InputError, SgalignError
-from sgalign.io import find_scenes, load, rscan
+from sgalign.io import find_scenes, load
+from sgalign.io.datasets import rscan
 from sgalign.scene import Scene
 from sgalign.synthetic import make_rescan, object_map
 

@@ -27,7 +27,7 @@ def holds_mosaic(folder: Path) -> bool:
 def expanded(paths: Iterable[str], but: str | None = None) -> tuple[str, ...]:
     """Each path as given, or the maps in it if it is a folder of them, `but` for that one."""
     from sgalign.io.files import reading
-    from sgalign.io.formats import is_scan_folder
+    from sgalign.io.loading import is_scan_folder
 
     names, left_out = [], None if but is None else Path(but).resolve()
     for path in paths:

@@ -10,7 +10,7 @@ import click
 from sgalign.cli import common
 
 if TYPE_CHECKING:
-    from sgalign.io.survey import Survey
+    from sgalign.io.inspection import Inspection
 
 MOST_SHOWN = 12  # labels of a map, or maps of a dataset
 ALWAYS_SHOWN = ("objects", "points", "scans", "maps", "seed")  # other facts are left out when they are zero
@@ -30,39 +30,43 @@ def command(path: Path, list_all: bool, as_json: bool, loading: dict[str, Any]) 
 
     PATH is a map, a 3RScan download, a benchmark (prepared, or from the official scripts) or a folder of maps.
     """
-    survey = _survey(path, loading)
+    found = _inspect(path, loading)
     if as_json:
-        common.print_json({"kind": survey.kind, **survey.facts, "oddities": survey.oddities, "list": survey.rows})
+        common.print_json({"kind": found.kind, **found.facts, "oddities": found.oddities, "list": found.rows})
         return
-    click.secho(f"{common.printable(path)}: {survey.kind}", bold=True)
-    for name, value in survey.facts.items():
+    click.secho(f"{common.printable(path)}: {found.kind}", bold=True)
+    for name, value in found.facts.items():
         if value or name in ALWAYS_SHOWN:
             click.echo(f"  {_title(name)}: {common.printable(_shown(value))}")
-    is_short_dataset = "points" not in survey.facts and len(survey.rows) <= MOST_SHOWN
-    if survey.rows and (list_all or is_short_dataset):
+    is_short_dataset = "points" not in found.facts and len(found.rows) <= MOST_SHOWN
+    if found.rows and (list_all or is_short_dataset):
         click.echo()
-        cells = ([value if key == "id" else _shown(value) for key, value in row.items()] for row in survey.rows)
-        common.print_table([_title(name) for name in survey.rows[0]], cells)
-    click.secho("\nMissing or odd:" if survey.oddities else "\nNothing is missing or odd.", bold=True)
-    for oddity in survey.oddities:
+        cells = ([value if key == "id" else _shown(value) for key, value in row.items()] for row in found.rows)
+        common.print_table([_title(name) for name in found.rows[0]], cells)
+    click.secho("\nMissing or odd:" if found.oddities else "\nNothing is missing or odd.", bold=True)
+    for oddity in found.oddities:
         click.echo(f"  - {common.printable(oddity)}")
 
 
-def _survey(path: Path, loading: dict[str, Any]) -> Survey:
-    from sgalign.benchmark.survey import survey_benchmark
-    from sgalign.io import read, survey
-    from sgalign.io.formats import is_scan_folder
+def _inspect(path: Path, loading: dict[str, Any]) -> Inspection:
+    from sgalign.benchmark.inspection import inspect_benchmark
+    from sgalign.io import inspection, read
+    from sgalign.io.loading import is_scan_folder
     from sgalign.tasks import ATLAS_SUFFIX, Atlas
 
     if path.suffix.lower() == ATLAS_SUFFIX:
         atlas = Atlas.load(path)
-        rows = [{"map": name, **survey.counts_of(atlas[index])} for index, name in enumerate(atlas.names)]
-        return survey.Survey("atlas", {"maps": len(rows)}, [], rows)
+        rows = [{"map": name, **inspection.counts_of(atlas[index])} for index, name in enumerate(atlas.names)]
+        return inspection.Inspection("atlas", {"maps": len(rows)}, [], rows)
     if not path.is_dir() or is_scan_folder(path):
-        return survey.survey_map(read(path, **loading))
-    if benchmark := survey_benchmark(path):
+        return inspection.inspect_map(read(path, **loading))
+    if benchmark := inspect_benchmark(path):
         return benchmark
-    return survey.survey_download(path) if survey.is_download(path) else survey.survey_folder(path, **loading)
+    return (
+        inspection.inspect_download(path)
+        if inspection.is_download(path)
+        else inspection.inspect_folder(path, **loading)
+    )
 
 
 def _title(name: str) -> str:

@@ -13,7 +13,7 @@ import numpy as np
 from sgalign.errors import InputError
 from sgalign.geometry.rigid import moved
 from sgalign.io.atomic import write_file, writing
-from sgalign.io.ply import OBJECT_COMMENT, TYPES
+from sgalign.io.formats.ply import OBJECT_COMMENT, TYPES
 from sgalign.result import Alignment
 from sgalign.scene import Scene
 

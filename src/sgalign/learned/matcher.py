@@ -16,8 +16,7 @@ from sgalign.learned.graphs import Graph, graph_of
 from sgalign.learned.losses import CONTRASTIVE_TEMPERATURE
 from sgalign.learned.network import Network
 from sgalign.learned.official import official_network, read_torch_file
-from sgalign.matching.controls import mutual_best
-from sgalign.result import Alignment, Match
+from sgalign.result import Alignment, Match, mutual_best
 from sgalign.scene import Scene
 
 AFFINITY_TEMPERATURE = 0.2  # a cosine this far below a node's best has an affinity of 1/e

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.spatial import cKDTree
 from scipy.special import chdtri
 
+from sgalign.aligner.resolution import centre_noise_m_for
 from sgalign.geometry.rigid import make_pose
 from sgalign.result import Alignment
 from sgalign.scene import Scene
@@ -31,7 +32,9 @@ SAME_SPOT_SLACKS = 4.0  # whoever saw the object at one end of so short a move s
 def compare_centres(before: Scene, after: Scene, alignment: Alignment, settings: Settings) -> Findings:
     """`before` is already in the frame of `after`."""
     alike, agreed = same_label(before, after), matched(before, after, alignment)
-    least_m = _least_move_m(_distances_m(before, after, *np.nonzero(agreed)), settings.centre_noise_m)
+    least_m = _least_move_m(
+        _distances_m(before, after, *np.nonzero(agreed)), centre_noise_m_for((before, after), settings)
+    )
     unchanged = _in_place(before, after, alike, agreed, least_m)
     moves = _moves(before, after, unchanged, alike, agreed, SAME_SPOT_SLACKS * least_m)
     found_before, found_after = _found(before, after, unchanged + moves)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sgalign.matching.affinity import plain_word
+from sgalign.labels import plain_word
 from sgalign.result import Alignment
 from sgalign.scene import Scene
 from sgalign.tasks.words import label_codes

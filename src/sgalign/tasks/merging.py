@@ -11,6 +11,7 @@ from scipy import sparse
 from scipy.cluster.hierarchy import DisjointSet
 from scipy.spatial import cKDTree
 
+from sgalign.aligner.resolution import centre_noise_m_for, voxel_m_for
 from sgalign.geometry.rigid import moved
 from sgalign.result import Match
 from sgalign.scene import Scene
@@ -68,7 +69,10 @@ def merge_objects(
         for (src, ref), found in matches.items()
         for match in found
     }
-    candidates = [_by_surface(scenes, poses, CELL_VOXELS * settings.voxel_m), _by_centre(seen, settings.centre_noise_m)]
+    candidates = [
+        _by_surface(scenes, poses, CELL_VOXELS * voxel_m_for([scenes[k] for k in poses], settings)),
+        _by_centre(seen, centre_noise_m_for([scenes[k] for k in poses], settings)),
+    ]
     first, second, if_alike, if_unalike = (np.concatenate(column) for column in zip(*candidates, strict=True))
     alike = (seen.labels[first] == seen.labels[second]) & (seen.labels[first] != 0)
     alike |= np.array([frozenset(pair) in matched for pair in zip(first.tolist(), second.tolist(), strict=True)], bool)

@@ -10,6 +10,7 @@ from scipy import sparse
 from scipy.sparse.linalg import spsolve
 from scipy.spatial.transform import Rotation
 
+from sgalign.aligner.resolution import centre_noise_m_for, voxel_m_for
 from sgalign.geometry.rigid import adjoint, make_pose
 from sgalign.scene import Scene
 from sgalign.settings import Settings
@@ -35,7 +36,9 @@ class PoseGraph:
         self.radii_m = np.sqrt(self.probes.var(axis=1).sum(axis=1))
         dense = np.array([scene.has_points for scene in scenes])
         self.tolerances_m = np.where(
-            dense, TOLERANCE_VOXELS * settings.voxel_m, TOLERANCE_NOISES * settings.centre_noise_m
+            dense,
+            TOLERANCE_VOXELS * voxel_m_for(scenes, settings),
+            TOLERANCE_NOISES * centre_noise_m_for(scenes, settings),
         )
 
     def tolerance_m(self, links: Sequence[Link]) -> np.ndarray:

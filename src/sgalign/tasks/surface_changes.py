@@ -8,6 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
+from sgalign.aligner.resolution import voxel_m_for
 from sgalign.geometry.rigid import rmse_m
 from sgalign.result import Alignment
 from sgalign.scene import Scene
@@ -83,9 +84,9 @@ class _Side:
 
 def compare_surfaces(before: Scene, after: Scene, alignment: Alignment, settings: Settings) -> Findings:
     """`before` is already in the frame of `after`."""
-    old, new = _sides(before, after, settings.voxel_m)
+    old, new = _sides(before, after, voxel_m_for((before, after), settings))
     alike, agreed = same_label(before, after), matched(before, after, alignment)
-    judge = _Judge(old, new, settings.voxel_m)
+    judge = _Judge(old, new, voxel_m_for((before, after), settings))
 
     most, least = np.maximum(old.shares, new.shares.T), np.minimum(old.shares, new.shares.T)
     rows, columns = np.nonzero(((alike | agreed) & (most >= TOUCHING)) | (least >= COVERED))

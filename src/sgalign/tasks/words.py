@@ -13,7 +13,7 @@ from itertools import combinations
 import numpy as np
 from scipy.spatial import cKDTree
 
-from sgalign.matching.affinity import plain_word
+from sgalign.labels import plain_word
 from sgalign.scene import Scene
 from sgalign.tasks.surfaces import hashed, local_planes, one_per_cell
 
