@@ -15,6 +15,7 @@ from sgalign.errors import InputError, require
 MODEL_VARIABLE = "SGALIGN_TEXT_MODEL"
 """Names another model on the Hugging Face hub, or a local folder."""
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
+DEFAULT_REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"  # the cosines below were set on these weights
 NETWORK_NAMES = ("onnx/model.onnx", "model.onnx")
 TOKENIZER_NAME = "tokenizer.json"
 PHRASE = "a {}"  # the article makes the model read "light" or "picture" as a thing
@@ -98,9 +99,10 @@ def _model(source: str) -> _Model:
 def _download(repository: str, name: str) -> Path:
     """A file of the hub. Once it is in the cache, the network is not touched again."""
     hub = require("huggingface_hub", "text")
+    revision = DEFAULT_REVISION if repository == DEFAULT_MODEL else None
     try:
-        cached = hub.try_to_load_from_cache(repository, name)
-        return Path(cached if isinstance(cached, str) else hub.hf_hub_download(repository, name))
+        cached = hub.try_to_load_from_cache(repository, name, revision=revision)
+        return Path(cached if isinstance(cached, str) else hub.hf_hub_download(repository, name, revision=revision))
     except Exception as error:  # the hub's client passes on whatever its HTTP library raises
         raise InputError(
             f"{repository}: is no folder and cannot be downloaded ({type(error).__name__}); "

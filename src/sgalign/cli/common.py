@@ -29,8 +29,11 @@ _UNPRINTABLE_CATEGORIES = {"Cc", "Cf", "Cs", "Zl", "Zp"}
 
 # Unset options leave Settings' own defaults, which `--help` cannot afford to import.
 _SETTINGS_OPTIONS: dict[str, dict[str, Any]] = {
-    "voxel_m": {"type": float, "help": "Working resolution for clouds, in metres; raise it outdoors."},
-    "centre_noise_m": {"type": float, "help": "How far an object's centre shifts between maps without points."},
+    "voxel_m": {"type": float, "help": "Working resolution for clouds, in metres.  [default: from the data]"},
+    "centre_noise_m": {
+        "type": float,
+        "help": "How far an object's centre shifts between maps without points, in metres.  [default: from the data]",
+    },
     "min_confidence": {"type": float, "help": "Withhold a pose less likely than this to be right."},
     "effort": {"type": float, "help": "Multiplies how long the search goes on while no pose is decisive."},
     "top_k": {"type": int, "help": "Matches per object that feed registration, for methods that only rank."},
