@@ -15,15 +15,15 @@ import click
 import numpy as np
 
 from sgalign import Alignment, Scene, Settings, align
-from sgalign.benchmark import figures
 from sgalign.benchmark.conditions import SUBSCANS, TOP_K
-from sgalign.benchmark.dataset import open_benchmark
 from sgalign.benchmark.metrics import RankingQuality, anchor_ranks, joint_scores, rank_quality
 from sgalign.benchmark.prepare import prepare
 from sgalign.benchmark.recipe import Recipe as Cutting
 from sgalign.benchmark.run import Run
 from sgalign.benchmark.runner import evaluate
-from sgalign.benchmark.statistics import estimate, paired_difference
+from sgalign.benchmark.storing.dataset import open_benchmark
+from sgalign.benchmark.tables import figures
+from sgalign.benchmark.tables.statistics import estimate, paired_difference
 from sgalign.cli.train import training_pairs
 from sgalign.geometry.rigid import random_pose
 from sgalign.learned import load_method

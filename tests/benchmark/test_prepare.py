@@ -10,11 +10,11 @@ from scipy.spatial import KDTree
 
 from sgalign import InputError, Scene, load, save
 from sgalign.benchmark import conditions
-from sgalign.benchmark.dataset import open_benchmark
-from sgalign.benchmark.pairs import MIN_NODE_POINTS, Pair
+from sgalign.benchmark.building.sequences import read_track
 from sgalign.benchmark.prepare import prepare
 from sgalign.benchmark.recipe import Recipe
-from sgalign.benchmark.sequences import read_track
+from sgalign.benchmark.storing.cases import MIN_NODE_POINTS, PairCase
+from sgalign.benchmark.storing.dataset import open_benchmark
 from sgalign.geometry.rigid import angle_deg, moved
 from sgalign.io.datasets.rscan import read_rooms
 from sgalign.parallel import Executor
@@ -79,7 +79,7 @@ def test_strict_hides_frames_points_and_ids_and_paper_only_ids(strict, tmp_path)
 
 def test_the_inputs_give_nothing_away(everything):
     listed = [json.loads(line) for line in (everything / "inputs/pairs.jsonl").read_text().splitlines()]
-    pairs = [case for case in open_benchmark(everything).cases() if isinstance(case, Pair)]
+    pairs = [case for case in open_benchmark(everything).cases() if isinstance(case, PairCase)]
     assert [entry["pair"] for entry in listed] == sorted({pair.name for pair in pairs})
     assert len(listed) == len(pairs)
     assert {tuple(entry) for entry in listed} == {("pair", "condition", "src", "ref")}

@@ -12,11 +12,11 @@ from pytest import approx
 
 from sgalign import Alignment, InputError, Settings
 from sgalign.benchmark import conditions
-from sgalign.benchmark.dataset import open_benchmark
 from sgalign.benchmark.prepare import prepare
 from sgalign.benchmark.recipe import Recipe
 from sgalign.benchmark.run import read_run
 from sgalign.benchmark.runner import evaluate, score
+from sgalign.benchmark.storing.dataset import open_benchmark
 from sgalign.geometry.rigid import make_pose
 from sgalign.methods.controls import position
 from sgalign.methods.registration import centre_correspondences

@@ -1,7 +1,7 @@
 from pytest import approx
 
-from sgalign.benchmark.rows import Metric, Row
-from sgalign.benchmark.statistics import Estimate, estimate, paired_difference
+from sgalign.benchmark.storing.rows import Metric, Row
+from sgalign.benchmark.tables.statistics import Estimate, estimate, paired_difference
 
 SCORE = Metric("score", "Score")
 

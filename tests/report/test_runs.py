@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 from report.by_hand import MARKUP, data_of
 
-from sgalign.benchmark.rows import Row
 from sgalign.benchmark.run import Run, RunSettings
-from sgalign.benchmark.stored import Description
+from sgalign.benchmark.storing.prepared import Description
+from sgalign.benchmark.storing.rows import Row
 from sgalign.report import comparison
 from sgalign.report.runs import runs_page
 

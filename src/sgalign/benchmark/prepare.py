@@ -14,12 +14,13 @@ from pathlib import Path
 
 import msgspec
 
-from sgalign.benchmark import conditions, stored
-from sgalign.benchmark.building import Built, build_room, make_pair
-from sgalign.benchmark.pairs import Case, Mosaic, Pair
+from sgalign.benchmark import conditions
+from sgalign.benchmark.building.rooms import Built, build_room, make_pair
+from sgalign.benchmark.building.sources import Source, find_source
 from sgalign.benchmark.recipe import Recipe
-from sgalign.benchmark.sources import Source, find_source
-from sgalign.benchmark.stored import Description, Manifest, PreparedBenchmark
+from sgalign.benchmark.storing import prepared
+from sgalign.benchmark.storing.cases import Case, MosaicCase, PairCase
+from sgalign.benchmark.storing.prepared import Description, Manifest, PreparedBenchmark
 from sgalign.errors import InputError
 from sgalign.io.atomic import write_file, writing
 from sgalign.parallel import Executor
@@ -64,11 +65,11 @@ def prepare(
     source = find_source(root, recipe, ignore=out)
     with _scratch_folder(out) as scratch:
         catalogue = _Catalogue(source, recipe, progress)
-        with writing(scratch / stored.CASES) as file:
+        with writing(scratch / prepared.CASES) as file:
             file.writelines(
                 msgspec.json.encode(case) + b"\n" for case in catalogue.cases(executor or Executor(1), scratch)
             )
-        manifest = catalogue.manifest(stored.file_hash(scratch / stored.CASES))
+        manifest = catalogue.manifest(prepared.file_hash(scratch / prepared.CASES))
         if not catalogue.counts:
             raise NothingLeftError(root, manifest.skipped)
         if earlier is None:
@@ -84,7 +85,7 @@ class _Catalogue:
     def __init__(self, source: Source, recipe: Recipe, progress: Progress | None) -> None:
         self.source, self.recipe, self.progress = source, recipe, progress
         self.counts: Counter[str] = Counter()
-        self.pairs: list[Pair] = []
+        self.pairs: list[PairCase] = []
         self.scenes: set[str | None] = set()
         self.notes = Built()
 
@@ -111,7 +112,7 @@ class _Catalogue:
         }
         counts = {name: count for name, count in counts.items() if count}
         return Manifest(
-            version=stored.VERSION,
+            version=prepared.VERSION,
             benchmark=Description(cases_hash, recipe.protocol, self.source.kind, recipe.split, recipe.seed, counts),
             rooms=len({pair.room for pair in self.pairs}),
             virtual_sweeps=self.notes.virtual_sweeps,
@@ -132,13 +133,13 @@ class _Catalogue:
 
     def _note(self, case: Case) -> None:
         self.counts[case.condition] += 1
-        if isinstance(case, Mosaic):
+        if isinstance(case, MosaicCase):
             self.scenes.update([*case.fragments, case.whole])
         else:
             self.scenes.update([case.src, case.ref, None if case.truth is None else case.truth.whole])
             self.pairs.append(msgspec.structs.replace(case, truth=None))
 
-    def _strangers(self) -> Iterator[Pair]:
+    def _strangers(self) -> Iterator[PairCase]:
         """For each overlapping pair, its source against a sub-scan of another room."""
         rng = self.recipe.rng(conditions.OTHER_ROOM)
         positives = [pair for pair in self.pairs if pair.condition == conditions.SUBSCANS]
@@ -150,7 +151,7 @@ class _Catalogue:
 
 
 def _publish(scratch: Path, out: Path, catalogue: _Catalogue, manifest: Manifest) -> None:
-    for path in [*(scratch / stored.SCENES).glob("*"), *(scratch / stored.WHOLE_SCANS).glob("*")]:
+    for path in [*(scratch / prepared.SCENES).glob("*"), *(scratch / prepared.WHOLE_SCANS).glob("*")]:
         if path.stem not in catalogue.scenes:
             path.unlink()
     # Sorted by their meaningless names, with the pairs that do not overlap passed off as ordinary ones.
@@ -158,19 +159,19 @@ def _publish(scratch: Path, out: Path, catalogue: _Catalogue, manifest: Manifest
         {
             "pair": pair.name,
             "condition": conditions.SUBSCANS if pair.condition in _NEGATIVES else pair.condition,
-            "src": stored.scene_file(Path(stored.SCENES), pair.src).as_posix(),
-            "ref": stored.scene_file(Path(stored.SCENES), pair.ref).as_posix(),
+            "src": prepared.scene_file(Path(prepared.SCENES), pair.src).as_posix(),
+            "ref": prepared.scene_file(Path(prepared.SCENES), pair.ref).as_posix(),
         }
         for pair in sorted(catalogue.pairs, key=lambda pair: pair.name)
     )
-    write_file(scratch / stored.PAIR_LIST, msgspec.json.Encoder().encode_lines(listed))
+    write_file(scratch / prepared.PAIR_LIST, msgspec.json.Encoder().encode_lines(listed))
     for part in sorted(scratch.iterdir()):
         part.rename(out / part.name)
-    write_file(out / stored.MANIFEST, stored.readable_json(manifest))
+    write_file(out / prepared.MANIFEST, prepared.readable_json(manifest))
 
 
 def _earlier_benchmark(out: Path, recipe: Recipe) -> Description | None:
-    if (out / stored.MANIFEST).is_file():
+    if (out / prepared.MANIFEST).is_file():
         earlier = PreparedBenchmark(out).description
         same_recipe = (earlier.protocol, earlier.split, earlier.seed) == (recipe.protocol, recipe.split, recipe.seed)
         if not same_recipe or not set(earlier.counts) <= set(recipe.conditions):

@@ -9,8 +9,8 @@ from typing import Any
 
 import msgspec
 
-from sgalign.benchmark.rows import Row
-from sgalign.benchmark.stored import Description, read_versioned
+from sgalign.benchmark.storing.prepared import Description, read_versioned
+from sgalign.benchmark.storing.rows import Row
 from sgalign.errors import InputError
 from sgalign.io.files import read_json, reading
 

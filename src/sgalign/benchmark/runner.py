@@ -12,14 +12,14 @@ from typing import Any, TypedDict, Unpack
 from sgalign import methods
 from sgalign.benchmark import run as layout
 from sgalign.benchmark.conditions import MOSAIC, RIDES_ON, expand, split_names
-from sgalign.benchmark.dataset import open_benchmark
-from sgalign.benchmark.identity import code_hash, files_hash, name_of
-from sgalign.benchmark.jobs import Job, Task
-from sgalign.benchmark.journal import Journal
-from sgalign.benchmark.predictions import PredictionsFile
 from sgalign.benchmark.prepare import Progress
 from sgalign.benchmark.run import Run, RunSettings
-from sgalign.benchmark.stored import Benchmark, file_hash
+from sgalign.benchmark.running.evaluation import Evaluation, Task
+from sgalign.benchmark.running.identity import code_hash, files_hash, name_of
+from sgalign.benchmark.running.journal import Journal
+from sgalign.benchmark.storing.dataset import open_benchmark
+from sgalign.benchmark.storing.predictions import PredictionsFile
+from sgalign.benchmark.storing.prepared import Benchmark, file_hash
 from sgalign.errors import InputError
 from sgalign.io.files import FileError
 from sgalign.learned import model_files
@@ -95,7 +95,7 @@ def score(
 
 def _work(
     benchmark: Benchmark,
-    job: Job,
+    job: Evaluation,
     journal: Journal,
     given: PredictionsFile | None,
     executor: Executor | None,
@@ -127,9 +127,9 @@ def _job(
     settings: Settings | None = None,
     extractor: str | Extractor | None = None,
     conditions: str | Iterable[str] | None = None,
-) -> Job:
+) -> Evaluation:
     """Still without a method. Its paths are absolute, since a cluster's workers start in folders of their own."""
-    return Job(
+    return Evaluation(
         benchmark.folder.absolute(),
         benchmark.description.split,
         benchmark.description.hash,
@@ -149,7 +149,7 @@ def _chosen(benchmark: Benchmark, names: str | Iterable[str] | None) -> tuple[st
 
 
 def _resolved(
-    benchmark: Benchmark, job: Job, name: str, extractor: str | Extractor | None, hashes: dict[str, str]
+    benchmark: Benchmark, job: Evaluation, name: str, extractor: str | Extractor | None, hashes: dict[str, str]
 ) -> RunSettings:
     functions = {
         "extractor": find_function(extractor) if isinstance(extractor, str) else extractor,

@@ -33,8 +33,8 @@ def command(bench: Path, split: str | None, workers: int | None, cluster: str | 
       sgalign eval bench --method geometric --out runs/geometric
       sgalign eval bench --method my_method.py:align --out runs/mine
     """
-    from sgalign.benchmark.dataset import open_split
     from sgalign.benchmark.runner import evaluate
+    from sgalign.benchmark.storing.dataset import open_split
     from sgalign.parallel import Executor
 
     benchmark = open_split(bench, split)

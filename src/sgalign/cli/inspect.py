@@ -49,7 +49,7 @@ def command(path: Path, list_all: bool, as_json: bool, loading: dict[str, Any]) 
 
 
 def _inspect(path: Path, loading: dict[str, Any]) -> Inspection:
-    from sgalign.benchmark.inspection import inspect_benchmark
+    from sgalign.benchmark.storing.inspection import inspect_benchmark
     from sgalign.io import inspection, read
     from sgalign.io.loading import is_scan_folder
     from sgalign.tasks import ATLAS_SUFFIX, Atlas

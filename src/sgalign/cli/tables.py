@@ -18,8 +18,8 @@ FAILURES_NAMED = 3
 
 
 def print_run(run: Run) -> None:
-    from sgalign.benchmark.exports import caption, grid
-    from sgalign.benchmark.tables import tables
+    from sgalign.benchmark.tables.exports import caption, grid
+    from sgalign.benchmark.tables.layout import tables
 
     width = shutil.get_terminal_size(FALLBACK_SIZE).columns
     click.echo(printable(caption(run.settings, run.rows)))

@@ -12,7 +12,7 @@ from sgalign.benchmark.conditions import SUBSCANS
 from sgalign.benchmark.prepare import prepare
 from sgalign.benchmark.recipe import Recipe
 from sgalign.benchmark.runner import evaluate
-from sgalign.benchmark.statistics import estimate
+from sgalign.benchmark.tables.statistics import estimate
 from sgalign.cli.common import print_table
 from sgalign.geometry.rigid import inverse, rmse_m
 from sgalign.io.atomic import write_file

@@ -17,7 +17,7 @@ from sgalign.learned import require_torch, weights_file
 from sgalign.learned.config import ENCODERS, MODELS, PRESETS, Architecture, Recipe
 
 if TYPE_CHECKING:
-    from sgalign.benchmark.stored import Benchmark
+    from sgalign.benchmark.storing.prepared import Benchmark
     from sgalign.learned.dataset import Split, TrainingPair
     from sgalign.learned.resume import Epoch
 
@@ -69,7 +69,7 @@ def command(
     """
     architecture, recipe = Architecture.named(**design), Recipe(epochs, batch_pairs, learning_rate, seed)
     require_torch()
-    from sgalign.benchmark.dataset import open_benchmark
+    from sgalign.benchmark.storing.dataset import open_benchmark
     from sgalign.learned.training import train
 
     benchmark = open_benchmark(bench, split="train")

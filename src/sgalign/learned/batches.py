@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sgalign.learned.graphs import Graph
+from sgalign.learned.graphs import SampledGraph
 from sgalign.learned.words import LABEL_CODE_WIDTH, Vocabularies, label_code
 
 
@@ -53,7 +53,7 @@ def to_device(array: np.ndarray, device: torch.device) -> Tensor:
 class GraphStore:
     """The nodes of many graphs in a few long tensors. It empties the list that it is given, to hold each only once."""
 
-    def __init__(self, graphs: list[Graph], vocabularies: Vocabularies, device: torch.device) -> None:
+    def __init__(self, graphs: list[SampledGraph], vocabularies: Vocabularies, device: torch.device) -> None:
         self.device = device
         self.sizes = np.array([len(graph) for graph in graphs])
         self._starts = np.cumsum(self.sizes) - self.sizes
@@ -71,7 +71,7 @@ class GraphStore:
             graph = graphs.pop()
             self._write(graph, int(self._starts[len(graphs)]), vocabularies)
 
-    def _write(self, graph: Graph, start: int, vocabularies: Vocabularies) -> None:
+    def _write(self, graph: SampledGraph, start: int, vocabularies: Vocabularies) -> None:
         for table, values in (
             (self._points_m, graph.points_m),
             (self._offsets_m, graph.offsets_m),

@@ -13,7 +13,7 @@ import torch
 from sgalign.errors import InputError
 from sgalign.learned.batches import Batch, GraphStore, to_device
 from sgalign.learned.config import Architecture
-from sgalign.learned.graphs import Graph, Mentions, graph_of
+from sgalign.learned.graphs import Mentions, SampledGraph, graph_of
 from sgalign.learned.losses import Anchors
 from sgalign.learned.words import SPARE_COLUMNS, Vocabularies, Vocabulary
 from sgalign.scene import Scene
@@ -50,7 +50,7 @@ class PairSet:
 
     def __init__(self, pairs: Iterable[TrainingPair], architecture: Architecture, device: torch.device) -> None:
         self._architecture = architecture
-        graphs: list[Graph] = []
+        graphs: list[SampledGraph] = []
         numbers: dict[bytes, int] = {}
 
         def number_of(scene: Scene, with_points: bool) -> int:

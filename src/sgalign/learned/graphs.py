@@ -20,7 +20,7 @@ Mentions = tuple[tuple[int, str, int], ...]
 
 
 @dataclass(frozen=True, eq=False)
-class Graph:
+class SampledGraph:
     """A scene's nodes, in the order of its ids."""
 
     origin_m: np.ndarray
@@ -37,7 +37,7 @@ class Graph:
         return len(self.labels)
 
 
-def graph_of(scene: Scene, architecture: Architecture, with_points: bool = True) -> Graph:
+def graph_of(scene: Scene, architecture: Architecture, with_points: bool = True) -> SampledGraph:
     """Sample a scene that has nodes. Without points, each object is the single point at its centre."""
     with_points = with_points and scene.has_points
     origin = _without_strays(scene.points if with_points else scene.centres).mean(axis=0)
@@ -45,7 +45,7 @@ def graph_of(scene: Scene, architecture: Architecture, with_points: bool = True)
     edges = [(scene.index[s], scene.index[o], fold(predicate)) for s, o, predicate in scene.relations]
     edges = [edge for edge in dict.fromkeys(edges) if edge[2] != UNRELATED]
     needs_offsets = "S" in architecture.modalities and not architecture.invariant
-    return Graph(
+    return SampledGraph(
         origin_m=origin,
         points_m=np.array([cloud[farthest_points(cloud, architecture.points)] for cloud in clouds], np.float32),
         offsets_m=(_root_offsets(clouds, edges) if needs_offsets else np.zeros((len(clouds), 3))).astype(np.float32),

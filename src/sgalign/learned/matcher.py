@@ -12,7 +12,7 @@ from torch.nn import functional as F
 from sgalign.learned import MissingVocabularyError
 from sgalign.learned.batches import GraphStore
 from sgalign.learned.checkpoint import Card, build_network, read_tensors
-from sgalign.learned.graphs import Graph, graph_of
+from sgalign.learned.graphs import SampledGraph, graph_of
 from sgalign.learned.losses import CONTRASTIVE_TEMPERATURE
 from sgalign.learned.network import Network
 from sgalign.learned.official import official_network, read_torch_file
@@ -70,7 +70,7 @@ class Matcher:
     def _embed_alone(self, scene: Scene, with_points: bool) -> np.ndarray:
         return scene.derived((self, with_points), lambda: self._run([self._graph(scene, with_points)]))
 
-    def _graph(self, scene: Scene, with_points: bool) -> Graph:
+    def _graph(self, scene: Scene, with_points: bool) -> SampledGraph:
         for kind, file in self.lacking.items():
             if getattr(scene, kind):
                 raise MissingVocabularyError(
@@ -80,7 +80,7 @@ class Matcher:
         return scene.derived((architecture, with_points), lambda: graph_of(scene, architecture, with_points))
 
     @torch.inference_mode()
-    def _run(self, graphs: list[Graph]) -> np.ndarray:
+    def _run(self, graphs: list[SampledGraph]) -> np.ndarray:
         """All centred on the first one's mean."""
         numbers = np.arange(len(graphs))
         store = GraphStore(graphs, self.network.vocabularies, torch.device("cpu"))

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from sgalign.learned.arrangement import Arrangement, arrangement_of
 from sgalign.learned.batches import Batch
 from sgalign.learned.config import Architecture
-from sgalign.learned.layout import Layout, layout_of
 from sgalign.learned.objects import PointCloudTransformer, PointNet
 from sgalign.learned.structure import GraphAttention, GraphConvolution
 from sgalign.learned.surroundings import EdgeAttention, LabelContext, adjacency
@@ -65,21 +65,23 @@ class Network(nn.Module):
         self.fusion = _Fusion(architecture.modalities)
 
     def forward(self, batch: Batch) -> Embeddings:
-        layout = layout_of(batch) if self.architecture.invariant else None
-        parts = {letter: self._embed(letter, batch, layout) for letter in self.architecture.modalities}
+        arrangement = arrangement_of(batch) if self.architecture.invariant else None
+        parts = {letter: self._embed(letter, batch, arrangement) for letter in self.architecture.modalities}
         return Embeddings(parts, self.fusion(list(parts.values())))
 
-    def _embed(self, modality: str, batch: Batch, layout: Layout | None) -> Tensor:
+    def _embed(self, modality: str, batch: Batch, arrangement: Arrangement | None) -> Tensor:
         match modality:
             case "P":
-                return self.object_embedding(self._objects(batch.points_m if layout is None else layout.shapes))
+                return self.object_embedding(
+                    self._objects(batch.points_m if arrangement is None else arrangement.shapes)
+                )
             case "S":
-                return self.structure_embedding(self._structure(batch, layout))
+                return self.structure_embedding(self._structure(batch, arrangement))
             case "R":
                 return self.meta_embedding_rel(batch.relation_counts)
             case "A":
                 return self.meta_embedding_attr(batch.attribute_counts)
-        return self.label_encoder(batch.label_codes, layout)
+        return self.label_encoder(batch.label_codes, arrangement)
 
     def _objects(self, points: Tensor) -> Tensor:
         """Nearly all of the arithmetic, so a GPU that can trains it in bfloat16."""
@@ -88,12 +90,12 @@ class Network(nn.Module):
                 return self.object_encoder(points).float()
         return self.object_encoder(points)
 
-    def _structure(self, batch: Batch, layout: Layout | None) -> Tensor:
+    def _structure(self, batch: Batch, arrangement: Arrangement | None) -> Tensor:
         if self.architecture.model == "sgaligner":
-            if layout is not None:
-                return self.structure_encoder(layout)
+            if arrangement is not None:
+                return self.structure_encoder(arrangement)
             return batch.flat(self.structure_encoder(batch.padded(batch.offsets_m), batch.present))
-        if layout is not None:
-            return batch.flat(self.structure_encoder(batch.padded(layout.sizes), adjacency(batch, layout)))
+        if arrangement is not None:
+            return batch.flat(self.structure_encoder(batch.padded(arrangement.sizes), adjacency(batch, arrangement)))
         complete = F.normalize(batch.present.float(), p=1, dim=1)[:, None].expand(-1, batch.rows.shape[1], -1)
         return batch.flat(self.structure_encoder(batch.padded(batch.offsets_m), complete))

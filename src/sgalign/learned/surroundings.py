@@ -4,8 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from sgalign.learned.arrangement import EDGE_FEATURES, Arrangement
 from sgalign.learned.batches import Batch, take
-from sgalign.learned.layout import EDGE_FEATURES, Layout
 from sgalign.learned.words import LABEL_CODE_WIDTH
 
 HIDDEN_WIDTH = 64
@@ -13,15 +13,17 @@ FREQUENCY = 8.0  # of the waves that code an edge: at 1 all edges look alike, at
 REACH_M = 0.5  # a neighbour this far away counts 1/e as much as one that touches
 
 
-def closeness(layout: Layout) -> Tensor:
+def closeness(arrangement: Arrangement) -> Tensor:
     """(m, k) weights that favour near neighbours, which a second, partial scan is likeliest to show as well."""
-    return torch.exp(-layout.gaps_m / REACH_M) * layout.linked
+    return torch.exp(-arrangement.gaps_m / REACH_M) * arrangement.linked
 
 
-def adjacency(batch: Batch, layout: Layout) -> Tensor:
+def adjacency(batch: Batch, arrangement: Arrangement) -> Tensor:
     """(g, n, n) closeness with self loops, each row summing to one."""
-    places = take(batch.slots, layout.neighbours) % batch.rows.shape[1]
-    weights = layout.gaps_m.new_zeros(len(places), batch.rows.shape[1]).scatter_add_(1, places, closeness(layout))
+    places = take(batch.slots, arrangement.neighbours) % batch.rows.shape[1]
+    weights = arrangement.gaps_m.new_zeros(len(places), batch.rows.shape[1]).scatter_add_(
+        1, places, closeness(arrangement)
+    )
     return F.normalize(batch.padded(weights) + torch.eye(weights.shape[1], device=weights.device), p=1, dim=-1)
 
 
@@ -38,11 +40,11 @@ class _Edges(nn.Module):
         self.phase = nn.Linear(HIDDEN_WIDTH, width)
         self.attention = nn.Linear(HIDDEN_WIDTH, 1)
 
-    def forward(self, layout: Layout) -> tuple[Tensor, Tensor]:
-        own_sizes = layout.sizes[:, None].expand(-1, layout.edges.shape[1], -1)
-        hidden = self.hidden(torch.cat([layout.edges, own_sizes], dim=-1))
+    def forward(self, arrangement: Arrangement) -> tuple[Tensor, Tensor]:
+        own_sizes = arrangement.sizes[:, None].expand(-1, arrangement.edges.shape[1], -1)
+        hidden = self.hidden(torch.cat([arrangement.edges, own_sizes], dim=-1))
         codes = torch.cos(FREQUENCY * self.phase(hidden))
-        return codes, self.attention(hidden).sigmoid() * closeness(layout)[..., None]
+        return codes, self.attention(hidden).sigmoid() * closeness(arrangement)[..., None]
 
 
 class EdgeAttention(nn.Module):
@@ -54,8 +56,8 @@ class EdgeAttention(nn.Module):
         super().__init__()
         self.edges = _Edges(self.width)
 
-    def forward(self, layout: Layout) -> Tensor:
-        codes, weights = self.edges(layout)
+    def forward(self, arrangement: Arrangement) -> Tensor:
+        codes, weights = self.edges(arrangement)
         return (weights.mT @ codes).squeeze(1)
 
 
@@ -71,8 +73,8 @@ class LabelContext(nn.Module):
         self.edges = _Edges(LABEL_CODE_WIDTH)
         self.balance = nn.Parameter(torch.zeros(2))
 
-    def forward(self, label_codes: Tensor, layout: Layout) -> Tensor:
-        places, weights = self.edges(layout)
-        around = (weights.mT @ (places * take(label_codes, layout.neighbours))).squeeze(1)
+    def forward(self, label_codes: Tensor, arrangement: Arrangement) -> Tensor:
+        places, weights = self.edges(arrangement)
+        around = (weights.mT @ (places * take(label_codes, arrangement.neighbours))).squeeze(1)
         own_share, around_share = self.balance.softmax(dim=0)
         return torch.cat([own_share * F.normalize(label_codes), around_share * F.normalize(around)], dim=1)

@@ -7,12 +7,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from sgalign.benchmark import figures
 from sgalign.benchmark.conditions import GROUPS, MOSAIC, RIDES_ON
-from sgalign.benchmark.rows import Metric, Row
 from sgalign.benchmark.run import Run
-from sgalign.benchmark.statistics import Estimate, estimate, paired_difference
-from sgalign.benchmark.tables import Line, lines, main_condition, tables
+from sgalign.benchmark.storing.rows import Metric, Row
+from sgalign.benchmark.tables import figures
+from sgalign.benchmark.tables.layout import Line, lines, main_condition, tables
+from sgalign.benchmark.tables.statistics import Estimate, estimate, paired_difference
 
 HEADLINE = (*figures.HEADLINE, figures.SECONDS)
 WORST_PAIRS = 10
@@ -53,7 +53,7 @@ class Band:
 
 
 @dataclass(frozen=True)
-class Grid:
+class FigureGrid:
     title: str
     metrics: Sequence[Metric]
     bands: Sequence[Band]
@@ -75,13 +75,13 @@ def aligned_lines(entrants: Sequence[Entrant]) -> dict[str, str]:
     return {key: line.title for key, line in _all_lines(entrants).items() if key not in NOT_PAIRS_TO_ALIGN}
 
 
-def headline(entrants: Sequence[Entrant]) -> Grid:
+def headline(entrants: Sequence[Entrant]) -> FigureGrid:
     line = main_line(entrants)
     found = {entrant: [estimate(metric, entrant.rows(line.key)) for metric in HEADLINE] for entrant in entrants}
-    return Grid("Summary", HEADLINE, [_ranked(line, HEADLINE, found)])
+    return FigureGrid("Summary", HEADLINE, [_ranked(line, HEADLINE, found)])
 
 
-def all_tables(entrants: Sequence[Entrant]) -> list[Grid]:
+def all_tables(entrants: Sequence[Entrant]) -> list[FigureGrid]:
     """The tables that `sgalign eval` prints, each with a line per run."""
     metrics: dict[str, Sequence[Metric]] = {}
     by_key = _all_lines(entrants)
@@ -92,12 +92,14 @@ def all_tables(entrants: Sequence[Entrant]) -> list[Grid]:
             for line, estimates in zip(table.lines, table.cells, strict=True):
                 found.setdefault(table.title, {}).setdefault(line.key, {})[entrant] = estimates
     return [
-        Grid(title, metrics[title], [_ranked(by_key[key], metrics[title], by_run) for key, by_run in by_line.items()])
+        FigureGrid(
+            title, metrics[title], [_ranked(by_key[key], metrics[title], by_run) for key, by_run in by_line.items()]
+        )
         for title, by_line in found.items()
     ]
 
 
-def differences(entrants: Sequence[Entrant]) -> Grid:
+def differences(entrants: Sequence[Entrant]) -> FigureGrid:
     """Each later run less the first, pair by pair."""
     baseline, *others = entrants
     bands = []
@@ -109,7 +111,7 @@ def differences(entrants: Sequence[Entrant]) -> Grid:
         }
         if cells:
             bands.append(Band(title, len(baseline.rows(key)), cells))
-    return Grid("Paired differences", HEADLINE, bands)
+    return FigureGrid("Paired differences", HEADLINE, bands)
 
 
 def worst_pairs(entrant: Entrant, entrants: Sequence[Entrant]) -> list[HardPair]:

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from sgalign.benchmark import figures
-from sgalign.benchmark.rows import Metric
-from sgalign.benchmark.statistics import Estimate, estimate
+from sgalign.benchmark.storing.rows import Metric
+from sgalign.benchmark.tables import figures
+from sgalign.benchmark.tables.statistics import Estimate, estimate
 from sgalign.report.comparison import Entrant, aligned_lines, main_line
 
 Plot = dict[str, Any]

@@ -10,12 +10,12 @@ from plotly.offline import get_plotlyjs
 
 from sgalign.benchmark.conditions import TITLES
 from sgalign.benchmark.run import Run
-from sgalign.benchmark.statistics import FEW_ROOMS
-from sgalign.benchmark.stored import Description
+from sgalign.benchmark.storing.prepared import Description
+from sgalign.benchmark.tables.statistics import FEW_ROOMS
 from sgalign.errors import InputError
 from sgalign.report import comparison
 from sgalign.report.colours import nth_colour
-from sgalign.report.comparison import Entrant, Grid, HardPair
+from sgalign.report.comparison import Entrant, FigureGrid, HardPair
 from sgalign.report.document import asset, render
 from sgalign.report.plots import Plot, plots
 
@@ -27,11 +27,11 @@ class Section:
     benchmark: Description
     rooms: int
     entrants: Sequence[Entrant]
-    headline: Grid
+    headline: FigureGrid
     plots: list[Plot]
-    differences: Grid
+    differences: FigureGrid
     worst: dict[Entrant, list[HardPair]]
-    tables: list[Grid]
+    tables: list[FigureGrid]
 
 
 def runs_page(runs: Sequence[Run]) -> str:

@@ -11,7 +11,7 @@ from sgalign.errors import InputError
 from sgalign.geometry.rigid import inverse
 from sgalign.scene import Scene
 from sgalign.synthetic.catalogue import KINDS, ROOM_KINDS, draw_model
-from sgalign.synthetic.layout import Layout
+from sgalign.synthetic.furnishing import Furnishing
 from sgalign.synthetic.plans import Plan, draw_plan
 from sgalign.synthetic.scanning import POINTS_PER_M2, scan
 
@@ -53,38 +53,38 @@ def make_rescan(
     What rests on a moved or removed object goes with it, and is listed too.
     """
     rng = np.random.default_rng(seed)
-    layout = furnished(draw_plan(rng), kind, rng)
-    before, old = scan(layout, rng, points_per_m2), dict(layout.items)
-    layout.rng = rng = rng.spawn(visit + 1)[visit]
+    furnishing = furnished(draw_plan(rng), kind, rng)
+    before, old = scan(furnishing, rng, points_per_m2), dict(furnishing.items)
+    furnishing.rng = rng = rng.spawn(visit + 1)[visit]
 
     movable = rng.permutation([node for node, item in old.items() if KINDS[item.model.label].movable]).tolist()
     for node in movable[:removed]:
-        if node in layout.items:
-            layout.remove(node)
-    for node in [node for node in movable if node in layout.items][:moved]:
-        layout.move(node, LEAST_MOVE_M)
-    gone = {item.model.label for node, item in old.items() if node not in layout.items}
+        if node in furnishing.items:
+            furnishing.remove(node)
+    for node in [node for node in movable if node in furnishing.items][:moved]:
+        furnishing.move(node, LEAST_MOVE_M)
+    gone = {item.model.label for node, item in old.items() if node not in furnishing.items}
     for label in rng.choice([label for label in NEWCOMERS if label not in gone], added).tolist():
-        layout.add(draw_model(label, rng))
+        furnishing.add(draw_model(label, rng))
 
-    after = scan(layout, rng, points_per_m2)
+    after = scan(furnishing, rng, points_per_m2)
     motions = {
         node: item.T_room_from_item @ inverse(old[node].T_room_from_item)
-        for node, item in layout.items.items()
+        for node, item in furnishing.items.items()
         if node in before.index and node in after.index and item is not old[node]
     }
     return Rescan(
         before,
         after,
         motions,
-        added=tuple(node for node in after.ids if node in layout.items and node not in old),
-        removed=tuple(node for node in before.ids if node in old and node not in layout.items),
+        added=tuple(node for node in after.ids if node in furnishing.items and node not in old),
+        removed=tuple(node for node in before.ids if node in old and node not in furnishing.items),
     )
 
 
-def furnished(plan: Plan, kind: str | None, rng: np.random.Generator) -> Layout:
+def furnished(plan: Plan, kind: str | None, rng: np.random.Generator) -> Furnishing:
     if kind is not None and kind not in ROOM_KINDS:
         raise InputError(f"there is no room of kind {kind!r}; choose from {', '.join(ROOM_KINDS)}")
-    layout = Layout(plan, rng)
-    layout.furnish(kind or ROOM_KINDS[rng.integers(len(ROOM_KINDS))])
-    return layout
+    furnishing = Furnishing(plan, rng)
+    furnishing.furnish(kind or ROOM_KINDS[rng.integers(len(ROOM_KINDS))])
+    return furnishing

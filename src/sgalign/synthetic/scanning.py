@@ -9,7 +9,7 @@ import numpy as np
 from sgalign.geometry.rigid import inverse, moved
 from sgalign.scene import Relation, Scene
 from sgalign.synthetic.catalogue import LYING
-from sgalign.synthetic.layout import FLOOR_ID, Item, Layout
+from sgalign.synthetic.furnishing import FLOOR_ID, Furnishing, Item
 
 POINTS_PER_M2 = 400.0  # a point every 5 cm
 LEAST_AREA_M2 = 0.35  # meshes are finer where there is detail, so small things get the points of this much surface
@@ -19,19 +19,21 @@ CLOSE_M = 0.4  # the gap within which two objects are "close by"
 CLEARLY_MORE = 1.15  # the ratio from which one object is "bigger than" or "higher than" another
 
 
-def scan(layout: Layout, rng: np.random.Generator, points_per_m2: float) -> Scene:
-    plan = layout.plan
+def scan(furnishing: Furnishing, rng: np.random.Generator, points_per_m2: float) -> Scene:
+    plan = furnishing.plan
     walls = {FLOOR_ID + 1 + wall: plan.wall_triangles(wall) for wall in range(len(plan.outline))}
     meshes = {FLOOR_ID: plan.floor_triangles()} | walls
-    meshes |= {node: moved(item.T_room_from_item, item.model.shape.triangles) for node, item in layout.items.items()}
+    meshes |= {
+        node: moved(item.T_room_from_item, item.model.shape.triangles) for node, item in furnishing.items.items()
+    }
     points, normals, instance_ids = _sample(meshes, rng, points_per_m2)
-    exposed = _exposed(layout, points, normals)
+    exposed = _exposed(furnishing, points, normals)
 
     labels = {FLOOR_ID: "floor"} | dict.fromkeys(walls, "wall")
     attributes: dict[int, tuple[str, ...]] = {FLOOR_ID: ("flat", "wooden")} | dict.fromkeys(walls, ("flat", "white"))
-    for node, item in layout.items.items():
+    for node, item in furnishing.items.items():
         labels[node], attributes[node] = item.model.label, item.model.attributes
-    relations = [(wall, FLOOR_ID, "attached to") for wall in walls] + _relations(layout.items)
+    relations = [(wall, FLOOR_ID, "attached to") for wall in walls] + _relations(furnishing.items)
     return Scene.from_points(points[exposed], instance_ids[exposed], labels, relations, attributes)
 
 
@@ -53,11 +55,11 @@ def _sample(
     return triangles[faces, 0] + np.einsum("ne,nex->nx", weights, edges[faces]), normals[faces], owners[faces]
 
 
-def _exposed(layout: Layout, points: np.ndarray, normals: np.ndarray) -> np.ndarray:
+def _exposed(furnishing: Furnishing, points: np.ndarray, normals: np.ndarray) -> np.ndarray:
     """Which points have open air in front of them."""
-    exposed = layout.plan.contains((points + CLEARANCE_M[-1] * normals)[:, :2])
+    exposed = furnishing.plan.contains((points + CLEARANCE_M[-1] * normals)[:, :2])
     x, y = np.ascontiguousarray(points.T[:2])
-    for item in layout.items.values():
+    for item in furnishing.items.values():
         if not len(solids := item.model.shape.solids):
             continue
         low, high = item.bounds[0] - CLEARANCE_M[-1], item.bounds[1] + CLEARANCE_M[-1]

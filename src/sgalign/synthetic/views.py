@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from sgalign.errors import InputError
-from sgalign.geometry.rigid import inverse, moved, random_pose
+from sgalign.geometry.rigid import inverse, random_pose
 from sgalign.scene import Scene
-from sgalign.synthetic.cameras import camera_sweep, visible
+from sgalign.synthetic.cameras import camera_sweep
+from sgalign.synthetic.cutting import Excerpt, renumbered, sampled, sweeps
+from sgalign.synthetic.degrading import add_noise
 from sgalign.synthetic.rooms import Seed, make_room
 
 NOISE_M = 0.01
@@ -60,32 +62,15 @@ def disguise(
     """The scene, or its `seen` points, in a random frame, with noise, new ids and shuffled rows."""
     rng = np.random.default_rng(seed)
     T = random_pose(rng)
-    numbers = rng.permutation(len(scene.ids)) + 1
-    renamed = dict(zip(scene.ids, numbers.tolist(), strict=True))
-    labels = {renamed[node]: label for node, label in scene.labels.items()}
-    relations = sorted((renamed[a], renamed[b], predicate) for a, b, predicate in scene.relations)
-    attributes = {renamed[node]: words for node, words in scene.attributes.items()}
-    features = None if scene.features is None else dict(zip(renamed.values(), scene.features, strict=True))
+    shown, former = renumbered(scene, rng)
+    new_ids = dict(zip(former, shown.ids, strict=True))
     seen = np.ones(len(scene.points), bool) if seen is None else seen
-
-    def sensed(xyz: np.ndarray) -> np.ndarray:
-        return moved(T, xyz + rng.normal(0, noise_m, xyz.shape))
-
-    if scene.has_points:
-        rows = rng.permutation(np.flatnonzero(seen))
-        rows = rows[: int(np.ceil(kept_share * len(rows)))]
-        instance_ids = np.append(numbers, 0)[scene.point_nodes[rows]]
-        eyes = scene.viewpoints if viewpoints is None else viewpoints
-        eyes = None if eyes is None else moved(T, eyes)
-        shown = Scene.from_points(
-            sensed(scene.points[rows]), instance_ids, labels, relations, attributes, eyes, features
-        )
-    else:
-        rows = np.argsort(numbers)
-        sizes = None if scene.sizes is None else scene.sizes[rows]
-        centres = sensed(scene.centres[rows])
-        shown = Scene.from_objects(numbers[rows], centres, labels, relations, sizes, attributes, features)
-    return View(shown, T, {new: old for old, new in renamed.items() if new in shown.index}, seen)
+    excerpt = sampled(Excerpt.of(shown), seen, rng, kept_share) if scene.has_points else Excerpt.of(shown)
+    shown = add_noise(excerpt, noise_m, rng).scene
+    shown = replace(shown, viewpoints=scene.viewpoints if viewpoints is None else np.array(viewpoints, float, ndmin=2))
+    return View(
+        shown.transformed(T), T, {new_ids[node]: node for node in scene.ids if new_ids[node] in shown.index}, seen
+    )
 
 
 def partial_view(
@@ -94,14 +79,8 @@ def partial_view(
     """What a camera sees of a z-up scene as it turns, until it has `coverage` of the points or has come full circle."""
     rng = np.random.default_rng(seed)
     coverage = rng.uniform(*COVERAGE) if coverage is None else coverage
-    seen, eyes = np.zeros(len(scene.points), bool), []
-    for T_scene_from_camera in camera_sweep(scene.points, rng):
-        seen |= visible(scene.points, T_scene_from_camera)
-        eyes.append(T_scene_from_camera[:3, 3])
-        if np.count_nonzero(seen) >= coverage * len(seen):
-            break
-    sensor = np.array(eyes) if viewpoints else None
-    return disguise(scene, rng, noise_m, seen=seen, kept_share=KEPT_SHARE, viewpoints=sensor)
+    seen, positions = next(sweeps(scene.points, camera_sweep(scene.points, rng), coverage))
+    return disguise(scene, rng, noise_m, seen=seen, kept_share=KEPT_SHARE, viewpoints=positions if viewpoints else None)
 
 
 def overlapping_views(

@@ -1,0 +1,1 @@
+"""What benchmarks, predictions and runs keep on disk, and its readers."""

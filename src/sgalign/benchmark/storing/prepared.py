@@ -1,0 +1,161 @@
+"""The folder that `prepare` writes: its layout, its manifest and its reader."""
+
+from __future__ import annotations
+
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+import numpy as np
+
+from sgalign.benchmark.conditions import SUBSCANS
+from sgalign.benchmark.storing.cases import Case, PairCase
+from sgalign.errors import InputError
+from sgalign.io import SCENE_SUFFIX, decode_scene, encode_scene
+from sgalign.io.atomic import write_file
+from sgalign.io.files import read_json, reading
+from sgalign.scene import Scene
+
+VERSION = 1
+MANIFEST = "benchmark.json"
+PAIR_LIST = "inputs/pairs.jsonl"
+SCENES = "inputs/scenes"
+CASES = "truth/cases.jsonl"
+WHOLE_SCANS = "truth/scans"
+NAME_LENGTH = 20  # hex digits of a SHA-256: no two of a billion scenes are likely to share them
+SINGLE_PRECISION_REACH_M = 1000.0  # within it, half the bytes still resolve 0.1 mm
+
+Document = TypeVar("Document")
+
+
+class Description(msgspec.Struct, frozen=True):
+    """What a run records of the benchmark that it used."""
+
+    hash: str
+    """Equal hashes mean equal content."""
+    protocol: str
+    """strict, paper, or official for a folder from the official scripts."""
+    source: str
+    """3rscan, scenes, generated or official."""
+    split: str
+    seed: int | None
+    counts: dict[str, int]
+    """How many cases each condition has."""
+
+    @property
+    def synthetic(self) -> bool:
+        return self.source == "generated"
+
+
+class Manifest(msgspec.Struct, frozen=True):
+    version: int
+    benchmark: Description
+    rooms: int
+    virtual_sweeps: list[str]
+    """The scans that were cut without real camera poses."""
+    skipped: dict[str, str]
+    """What was left out, and why."""
+
+
+class Benchmark(ABC):
+    """Cases with their truth, and apart from them the scenes that a method may see."""
+
+    folder: Path
+    description: Description
+    shares_ids = False
+    """Whether an object has the same id on both sides, so that the ids must be hidden from a method."""
+
+    @abstractmethod
+    def cases(self) -> Iterator[Case]:
+        """Read as they are asked for. Those of one scan come together."""
+
+    @abstractmethod
+    def scene(self, name: str) -> Scene:
+        """A pair's `src` or `ref`, or one of a mosaic's `fragments`."""
+
+    @abstractmethod
+    def whole_scan(self, name: str) -> Scene:
+        """The scan that a case names as its `whole`."""
+
+    def pairs(self, condition: str = SUBSCANS) -> Iterator[PairCase]:
+        return (case for case in self.cases() if case.condition == condition and isinstance(case, PairCase))
+
+
+class PreparedBenchmark(Benchmark):
+    """Scenes are named by the hash of their bytes, so the hash of the list of cases covers everything."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.manifest = read_versioned(folder / MANIFEST, Manifest, VERSION)
+        self.description = self.manifest.benchmark
+        if file_hash(folder / CASES) != self.description.hash:
+            raise _changed(folder / CASES)
+
+    def cases(self) -> Iterator[Case]:
+        decoder = msgspec.json.Decoder(Case)
+        with reading(self.folder / CASES), (self.folder / CASES).open("rb") as lines:
+            yield from map(decoder.decode, lines)
+
+    def scene(self, name: str) -> Scene:
+        return self._verified(SCENES, name)
+
+    def whole_scan(self, name: str) -> Scene:
+        return self._verified(WHOLE_SCANS, name)
+
+    def _verified(self, kind: str, name: str) -> Scene:
+        path = scene_file(self.folder / kind, name)
+        with reading(path):
+            content = path.read_bytes()
+        if content_name(content) != name:
+            raise _changed(path)
+        return decode_scene(content)
+
+
+def store_scene(folder: Path, scene: Scene) -> str:
+    """Write a scene under the hash of its bytes, and give that name."""
+    if np.abs(scene.points).max(initial=0) < SINGLE_PRECISION_REACH_M:
+        scene = replace(scene, points=scene.points.astype(np.float32))
+    content = encode_scene(scene)
+    name = content_name(content)
+    write_file(scene_file(folder, name), content)
+    return name
+
+
+def scene_file(folder: Path, name: str) -> Path:
+    return folder / f"{name}{SCENE_SUFFIX}"
+
+
+def readable_json(value: object) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(value)) + b"\n"
+
+
+def content_name(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:NAME_LENGTH]
+
+
+def file_hash(path: Path) -> str:
+    with reading(path), path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+class _Versioned(msgspec.Struct):
+    version: int
+
+
+def read_versioned(path: Path, kind: type[Document], newest: int) -> Document:
+    with reading(path):
+        check_version(read_json(path, _Versioned).version, newest)
+    return read_json(path, kind)
+
+
+def check_version(version: int, newest: int) -> None:
+    if version > newest:
+        raise InputError(f"has format version {version}, and this sgalign reads up to {newest}; upgrade it")
+
+
+def _changed(path: Path) -> InputError:
+    return InputError(f"{path}: has changed since the benchmark was prepared; restore it, or prepare it again")

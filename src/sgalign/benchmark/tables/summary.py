@@ -1,0 +1,70 @@
+"""What summary.json holds."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from sgalign.benchmark.conditions import GROUPS
+from sgalign.benchmark.run import VERSION, RunSettings
+from sgalign.benchmark.storing.rows import Metric, Row
+from sgalign.benchmark.tables import figures
+from sgalign.benchmark.tables.layout import all_metrics, lines, main_condition
+from sgalign.benchmark.tables.statistics import estimate
+
+ERRORS_OVER = {
+    "cd, cd_official, rre_deg, rte_cm": "the pairs given a pose, right or wrong",
+    "registered": "the pairs given a right pose",
+    "median": "all pairs, with no pose as the largest error",
+}
+_ALWAYS = (*figures.RANKING, *figures.SGAR, *figures.REGISTRATION, *figures.POSE_ERRORS)
+
+
+def summarise(settings: RunSettings, rows: Sequence[Row]) -> dict[str, Any]:
+    """The main condition's figures at the top, and every condition's under `conditions`.
+
+    Times are left to the tables, so that this is the same whenever and wherever a run is repeated.
+    """
+    found, main = lines(rows), main_condition(rows)
+    by_line = {key: _figures(line.rows, _ALWAYS if key == main else ()) for key, line in found.items()}
+    return {
+        "version": VERSION,
+        "method": settings.method,
+        "benchmark": settings.benchmark.hash,
+        "protocol": settings.benchmark.protocol,
+        "synthetic": settings.benchmark.synthetic,
+        "condition": main,
+        **by_line[main],
+        "errors_over": ERRORS_OVER,
+        "conditions": by_line,
+    }
+
+
+def _figures(rows: Sequence[Row], always: Sequence[Metric]) -> dict[str, Any]:
+    statuses = Counter(row.status for row in rows)
+    values: dict[str, Any] = {
+        "pairs": len(rows),
+        "rooms": len({row.room for row in rows}),
+        "anchors": int(sum(row.tallies.get(figures.MRR.key, (0, 0))[1] for row in rows)),
+        **{status: statuses[status] for status in ("refused", "crashed", "missing")},
+    }
+    intervals = {}
+    for metric in _metrics_for(rows):
+        figure = estimate(metric, rows)
+        if figure.value is not None or metric in always:
+            *parents, leaf = metric.key.split(".")
+            holder = values
+            for parent in parents:
+                holder = holder.setdefault(parent, {})
+            holder[leaf] = figure.value
+        if figure.low is not None:
+            intervals[metric.key] = [figure.low, figure.high]
+    return values | {"intervals": intervals}
+
+
+def _metrics_for(rows: Sequence[Row]) -> list[Metric]:
+    """The overlap check means something only among pairs of both kinds, and nothing else does there."""
+    checks = (*figures.OVERLAP_CHECK, *figures.OFFICIAL_CHECK)
+    is_check = any(row.condition in GROUPS["overlap-check"] for row in rows)
+    return [metric for metric in all_metrics() if (metric in checks) == is_check and metric != figures.SECONDS]

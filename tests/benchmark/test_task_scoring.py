@@ -1,0 +1,42 @@
+import numpy as np
+import pytest
+
+from sgalign import Alignment, Match, Scene, align
+from sgalign.benchmark.running.changes import score_changes
+from sgalign.benchmark.running.mosaics import score_mosaic
+from sgalign.benchmark.storing.cases import Change, Truth
+from sgalign.geometry.rigid import inverse
+from sgalign.synthetic import make_room, overlapping_views
+
+
+def refusing(src, ref):
+    return Alignment(src.ids, ref.ids, np.zeros((len(src.ids), len(ref.ids))), reason="no")
+
+
+def test_a_mosaic_loses_completeness_not_accuracy_for_fragments_left_out():
+    room = make_room(1, points_per_m2=250)
+    views = overlapping_views(room, 1, 3, overlap=(0.5, 0.8), noise_m=0)
+    given = [view.scene for view in views], [inverse(view.T_view_from_scene) for view in views], room.points
+    joined, apart = score_mosaic(*given, align), score_mosaic(*given, refusing)
+    assert (joined["mosaic.placed"], apart["mosaic.placed"], joined["mosaic.misplaced"]) == ((200, 2), (0, 2), (0, 2))
+    assert joined["mosaic.precision"][0] == apart["mosaic.precision"][0] == pytest.approx(1)
+    assert joined["mosaic.recall"][0] > apart["mosaic.recall"][0] + 0.05
+
+
+def test_changes_are_counted_against_the_record():
+    labels = {node: f"thing {node}" for node in range(1, 10)}
+    grid = np.array([[x, y, 0] for x in range(3) for y in range(3)], float)
+    shifted = grid + np.outer(np.isin(np.arange(1, 10), [1, 3, 9]), [0, 0, 0.5])
+    before = Scene.from_objects(list(labels), grid, labels)
+    after = Scene.from_objects([1, 2, 3, 4, 6, 7, 8, 9], np.delete(shifted, 4, axis=0), labels)
+    change = Change(moved={1: None, 2: None}, nonrigid=(9,), removed=(5,))
+    truth = Truth(np.eye(4).tolist(), {node: (node,) for node in after.ids}, (), b"", 1.0, change=change)
+    found = Alignment(after.ids, before.ids, np.zeros((8, 9)), tuple(Match(i, i, 1) for i in after.ids), np.eye(4))
+
+    scored, refused = (
+        score_changes(before, after, found, truth),
+        score_changes(before, after, refusing(after, before), truth),
+    )
+    assert scored["moved_objects.precision"] == scored["moved_objects.recall"] == (1, 2)
+    assert scored["removed_objects.f1"] == (2, 2)
+    assert (refused["moved_objects.recall"], refused["removed_objects.recall"]) == ((0, 2), (0, 1))
