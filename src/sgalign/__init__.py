@@ -10,7 +10,9 @@ if TYPE_CHECKING:
     from sgalign.result import Alignment, Hypothesis, Match
     from sgalign.scene import Scene
     from sgalign.settings import Prior, Settings
-    from sgalign.tasks import Atlas, Changes, Mosaic, changes, locate, mosaic
+    from sgalign.tasks.changes import Changes, changes
+    from sgalign.tasks.locate import Atlas, locate
+    from sgalign.tasks.mosaic import Mosaic, mosaic
 
 __all__ = [
     "Alignment",

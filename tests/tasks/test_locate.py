@@ -8,7 +8,9 @@ import pytest
 from sgalign import Alignment, InputError, Match, Scene, locate
 from sgalign.geometry.rigid import inverse, rmse_m
 from sgalign.synthetic import disguise, make_building, make_room, object_map, partial_view
-from sgalign.tasks import Atlas, words
+from sgalign.tasks import Atlas
+from sgalign.tasks.locate import fingerprints, search
+from sgalign.tasks.scenes import Resolution
 
 FROZEN = Path(__file__).with_name("version1.sgatlas")  # object maps of the generated rooms 0 to 2, named a, b and c
 
@@ -79,17 +81,20 @@ def test_a_saved_atlas_answers_as_the_maps_do(tmp_path):
     ]
 
 
-def test_an_atlas_of_version_1_still_opens_and_its_words_still_mean_the_same():
+def test_an_atlas_of_version_1_still_opens():
     atlas = Atlas.load(FROZEN)
     assert atlas.names == ("a", "b", "c")
     assert posed(locate(disguise(atlas[1], 0).scene, atlas)) == [1]
-    with np.load(FROZEN) as stored:
-        if msgspec.json.decode(stored["header"].tobytes())["words_version"] == words.VERSION:
-            fresh = np.concatenate([words.words(atlas[index], "label_pairs") for index in range(3)])
-            assert np.array_equal(stored["words/label_pairs"], fresh), "raise words.VERSION"
 
 
-def test_descriptors_of_another_release_are_made_afresh(tmp_path):
+def test_stored_fingerprints_still_mean_the_same():
+    hashes = [fingerprints.fingerprint(Atlas.load(FROZEN)[0], kind, Resolution(0, 0.1)) for kind in fingerprints.KINDS]
+    assert (fingerprints.VERSION, int(np.concatenate(hashes).sum())) == (2, 4629262927436138057), (
+        "raise fingerprints.VERSION"
+    )
+
+
+def test_fingerprints_of_another_release_are_made_afresh(tmp_path):
     atlas = Atlas.load(rewritten(FROZEN, tmp_path / "old.sgatlas", words_version=0))
     assert atlas.ranked(atlas[2])[0] == 2
 
@@ -106,10 +111,10 @@ def test_a_newer_or_damaged_atlas_is_refused_by_name(tmp_path):
 
 @pytest.mark.parametrize(("matched_share", "fits"), [(0.95, True), (0.5, False)])
 def test_among_many_maps_one_that_explains_half_the_query_needs_more_evidence(matched_share, fits, monkeypatch):
-    def fairly_sure(src, ref, settings):
+    def fairly_sure(src, ref, **_):
         matches = tuple(Match(node, node, 1.0) for node in src.ids[: round(matched_share * len(src.ids))])
         return Alignment(src.ids, ref.ids, np.zeros((len(src.ids), len(ref.ids))), matches, np.eye(4), confidence=0.9)
 
-    monkeypatch.setattr("sgalign.tasks.locating.align", fairly_sure)
+    monkeypatch.setattr(search, "align", fairly_sure)
     assert bool(posed(locate(maps()[0], maps()))) == fits
     assert locate(maps()[0], maps()[:1])[0].confidence == pytest.approx(0.9)

@@ -8,12 +8,13 @@ from sgalign.cli.common import counted, note
 from sgalign.errors import InputError
 
 SUMMARY, POSES, OBJECTS = "mosaic.json", "poses.csv", "objects.csv"
+GRAPH_FILES = ("graph.g2o", "poses.tum")
 COMPONENT_FILE = re.compile(r"component-\d+\.(ply|sgscene)")
 DATASET_SUFFIXES = (".json", ".txt")  # beside scan folders, such files are a dataset's lists and annotations
 
 
 def is_mosaic_name(name: str) -> bool:
-    return name in (SUMMARY, POSES, OBJECTS) or COMPONENT_FILE.fullmatch(name) is not None
+    return name in (SUMMARY, POSES, OBJECTS, *GRAPH_FILES) or COMPONENT_FILE.fullmatch(name) is not None
 
 
 def holds_mosaic(folder: Path) -> bool:
@@ -24,17 +25,17 @@ def holds_mosaic(folder: Path) -> bool:
         return summary.is_file() and b'"component_of_scene"' in summary.read_bytes()
 
 
-def expanded(paths: Iterable[str], but: str | None = None) -> tuple[str, ...]:
-    """Each path as given, or the maps in it if it is a folder of them, `but` for that one."""
+def expanded(paths: Iterable[str], but: Iterable[str | None] = ()) -> tuple[str, ...]:
+    """Each path as given, or the maps in it if it is a folder of them, `but` for those."""
     from sgalign.io.files import reading
     from sgalign.io.loading import is_scan_folder
 
-    names, left_out = [], None if but is None else Path(but).resolve()
+    names, left_out = [], {Path(path).resolve() for path in but if path is not None}
     for path in paths:
         with reading(path):
             if not Path(path).is_dir() or is_scan_folder(Path(path)):
                 names.append(path)
-            elif found := [str(each) for each in _maps_in(Path(path)) if each.resolve() != left_out]:
+            elif found := [str(each) for each in _maps_in(Path(path)) if each.resolve() not in left_out]:
                 names += found
             else:
                 raise InputError("holds no maps; give map files, scan folders or a folder of them")

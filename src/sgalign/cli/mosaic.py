@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from sgalign.cli import EXIT_NO_ALIGNMENT, common
-from sgalign.cli.folders import OBJECTS, POSES, SUMMARY, expanded, holds_mosaic, is_mosaic_name
+from sgalign.cli.align import _direction
+from sgalign.cli.folders import GRAPH_FILES, OBJECTS, POSES, SUMMARY, expanded, holds_mosaic, is_mosaic_name
 from sgalign.cli.options import executor_options, progress_bar
 from sgalign.errors import InputError
 
@@ -26,6 +27,8 @@ MOST_COMPONENTS_SHOWN, MOST_NAMES_SHOWN, MOST_REFUSALS_SHOWN = 30, 4, 10
 )
 @click.option("--json", "as_json", is_flag=True, help=f"Print only the content of {SUMMARY}.")
 @common.report_option("the mosaic")
+@click.option("--up", callback=_direction, metavar="AXIS", help="The vertical in all scenes: z, -y or 0,0,1.")
+@click.option("--odometry", metavar="FILE", help="A pose per SCENE, in order, as TUM or KITTI text.")
 @executor_options
 @common.load_options
 @common.settings_options
@@ -34,6 +37,8 @@ def command(
     out: Path,
     as_json: bool,
     report: Path | None,
+    up: tuple[float, ...] | None,
+    odometry: str | None,
     workers: int | None,
     cluster: str | None,
     loading: dict[str, Any],
@@ -45,20 +50,29 @@ def command(
       sgalign mosaic sweeps/*.ply --out flat
       sgalign mosaic robot1.csv robot2.csv robot3.csv --out site --report site.html
 
-    A SCENE can be a folder of maps. DIR gets mosaic.json and poses.csv, objects.csv, and component-N.ply and
-    component-N.sgscene for each place. Exit status 1 means that no two of the scenes could be joined.
+    A SCENE can be a folder of maps. DIR gets mosaic.json, poses.csv, objects.csv, graph.g2o and poses.tum, and
+    component-N.ply and component-N.sgscene for each place. Exit status 1 means that no two scenes could be joined.
     """
-    from sgalign.io.atomic import write_file
+    from sgalign.io.atomic import protect_inputs, write_file
+    from sgalign.io.poses import read_trajectory
     from sgalign.tasks import mosaic
 
-    paths = expanded(paths)
+    paths = expanded(paths, but=[odometry])
     earlier = [path for path in sorted(out.glob("*")) if is_mosaic_name(path.name)]
+    poses = None if odometry is None else read_trajectory(odometry)
+    protect_inputs(earlier, [odometry] if odometry else [])
     scenes = common.load_scenes(paths, loading, outputs=[*earlier, report])
     if earlier and not holds_mosaic(out):
         raise InputError(f"{earlier[0]}: would be replaced, and is not from an earlier mosaic; choose another --out")
     with progress_bar("pairs aligned") as show, common.announce_compilation():
         built = mosaic(
-            scenes, settings=settings, workers=workers, cluster=cluster, progress=lambda done: show(done, None)
+            scenes,
+            up=up,
+            odometry=poses,
+            settings=settings,
+            workers=workers,
+            cluster=cluster,
+            progress=lambda done: show(done, None),
         )
     summary = built.to_json(paths)
     _write(built, summary, out, earlier)
@@ -81,6 +95,7 @@ def _write(built: Mosaic, summary: dict[str, Any], out: Path, earlier: list[Path
 
     from sgalign.io import SCENE_SUFFIX, save, writers
     from sgalign.io.atomic import write_file
+    from sgalign.scene import MAX_OBJECTS, MAX_POINTS
 
     names = [common.printable(name) for name in summary["scenes"]]
     write_file(out / SUMMARY, json.dumps(summary))
@@ -97,10 +112,18 @@ def _write(built: Mosaic, summary: dict[str, Any], out: Path, earlier: list[Path
     ]
     writers.write_csv(out / OBJECTS, ("component", "id", "label", "x", "y", "z", "scene", "id_in_scene"), sightings)
 
-    written = [out / SUMMARY, out / POSES, out / OBJECTS]
+    for name in GRAPH_FILES:
+        built.save_graph(out / name)
+
+    written = [out / name for name in (SUMMARY, POSES, OBJECTS, *GRAPH_FILES)]
     for number, members in enumerate(built.components):
-        merged = built.merged(number)
         counts = [len(built.scenes[index].vertices) for index in members]
+        if sum(counts) > MAX_POINTS or len(built.objects[number]) > MAX_OBJECTS:
+            common.note(
+                f"component {number} is larger than a map may be, so it has no file; place its scenes by {POSES}"
+            )
+            continue
+        merged = built.merged(number)
         cloud, graph = out / f"component-{number}.ply", out / f"component-{number}{SCENE_SUFFIX}"
         writers.write_ply(merged, cloud, np.repeat(members, counts) if merged.has_points else None)
         save(merged, graph)

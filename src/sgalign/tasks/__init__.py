@@ -1,11 +1,12 @@
-"""The jobs that are built on pairwise alignment: mosaic, locate and changes."""
+"""The jobs that are built on pairwise alignment: mosaic, locate and changes.
 
-from sgalign.tasks.atlas import ATLAS_SUFFIX, Atlas
-from sgalign.tasks.comparing import Changes, Move, changes
-from sgalign.tasks.links import Link, Refusal
-from sgalign.tasks.locating import Location, locate
-from sgalign.tasks.merging import MergedObject
-from sgalign.tasks.mosaicking import Mosaic, mosaic
+Each function hides the folder of its name, so reach a folder's modules with `from sgalign.tasks.mosaic import links`.
+The imports below must stay eager: a folder that loaded later would take its function's place.
+"""
+
+from sgalign.tasks.changes import Changes, Move, changes
+from sgalign.tasks.locate import ATLAS_SUFFIX, Atlas, Location, locate
+from sgalign.tasks.mosaic import Link, MergedObject, Mosaic, Refusal, mosaic
 
 __all__ = [
     "ATLAS_SUFFIX",

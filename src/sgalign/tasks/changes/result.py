@@ -13,9 +13,9 @@ from sgalign.methods import align
 from sgalign.result import Alignment, json_id
 from sgalign.scene import Scene
 from sgalign.settings import Settings
-from sgalign.tasks.centre_changes import compare_centres
-from sgalign.tasks.mosaicking import checked_scenes
-from sgalign.tasks.surface_changes import compare_surfaces
+from sgalign.tasks.changes.centres import compare_centres
+from sgalign.tasks.changes.surfaces import compare_surfaces
+from sgalign.tasks.scenes import checked_scene
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +70,7 @@ def changes(
     """Align two visits, unless `alignment` already takes `before` onto `after`, and compare their objects."""
     settings = settings or Settings()
     for name, scene in (("before", before), ("after", after)):
-        if not checked_scenes([scene], name)[0].ids:
+        if not checked_scene(scene, name).ids:
             raise InputError(f"{name} has no objects to compare; give a scan with instance ids, or a list of objects")
     if alignment is None:
         alignment = align(before, after, settings=settings)

@@ -13,9 +13,9 @@ from sgalign.geometry.rigid import rmse_m
 from sgalign.result import Alignment
 from sgalign.scene import Scene
 from sgalign.settings import Settings
-from sgalign.tasks.findings import Findings, best_pairs, fixtures, matched, same_label
-from sgalign.tasks.motions import Sightings, main_axes
-from sgalign.tasks.visits import SAMPLES, Visit
+from sgalign.tasks.changes.candidates import Findings, best_pairs, fixtures, matched, same_label
+from sgalign.tasks.changes.motions import Sightings, main_axes
+from sgalign.tasks.changes.scans import SAMPLES, Visit
 
 NOISE_MEDIANS = 3.0  # a point is on a surface within this many times the two scans' median disagreement
 NOISE_SAMPLES = 3000

@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 from numpy.linalg import inv
 
 from sgalign.geometry.rigid import moved
 from sgalign.geometry.sampling import farthest_points
-from sgalign.tasks.links import Job, Link
-from sgalign.tasks.pose_graph import PoseGraph, relative
+from sgalign.tasks.mosaic.links import Job, Link
+from sgalign.tasks.mosaic.pose_graph import PoseGraph, relative
 
 SURROUNDING_HOPS = 2  # poses drift little over so few links
 SURROUNDING_FRAGMENTS = 5  # about a room's worth, which bounds the cost of aligning two groups of any size
@@ -25,6 +26,7 @@ class Bridge:
 
     links: list[Link]
     dissent: int
+    """Weak links do not count."""
 
 
 def strength(link: Link) -> tuple[float, int]:
@@ -40,7 +42,8 @@ class Assembly:
         self.poses = np.tile(np.eye(4), (count, 1, 1))
         self.groups: list[tuple[int, ...]] = [(index,) for index in range(count)]
         """Per fragment, the sorted members of its group."""
-        self.links: list[Link] = []
+        self.links: dict[frozenset[int], Link] = {}
+        """The latest for each pair."""
         self.held: list[Link] = []
         self.loose: list[Link] = []
         self._neighbours: list[set[int]] = [set() for _ in range(count)]
@@ -49,7 +52,8 @@ class Assembly:
         return self.groups[first] is self.groups[second]
 
     def add(self, links: list[Link]) -> None:
-        self.links += links
+        self.discard(self.links[link.pair] for link in links if link.pair in self.links)
+        self.links |= {link.pair: link for link in links}
         self.loose += links
 
     def discard(self, links: Iterable[Link]) -> None:
@@ -60,20 +64,21 @@ class Assembly:
         """Join groups by these loose links, strongest first; then hold every loose link that the poses bear out."""
         for link in sorted(links, key=strength, reverse=True):
             if not self.together(link.src, link.ref):
-                self.poses[list(self.groups[link.src])] = (
-                    self._T_joining(link) @ self.poses[list(self.groups[link.src])]
-                )
+                self.poses[list(self.groups[link.src])] = self.T_joining(link) @ self.poses[list(self.groups[link.src])]
                 members = tuple(sorted(self.groups[link.src] + self.groups[link.ref]))
                 for member in members:
                     self.groups[member] = members
         inner = [link for link in self.loose if self.together(link.src, link.ref)]
         agreeing = self.graph.agree(inner, relative(inner, self.poses))
-        borne_out = [link for link, agrees in zip(inner, agreeing, strict=True) if agrees]
-        for link in borne_out:
-            self._neighbours[link.src].add(link.ref)
-            self._neighbours[link.ref].add(link.src)
-        self.held += borne_out
-        self.discard(borne_out)
+        self._hold(list(compress(inner, agreeing)))
+
+    def resume(self, poses: np.ndarray, groups: Iterable[tuple[int, ...]], held: list[Link]) -> None:
+        """Put the first fragments back as an earlier assembly left them."""
+        self.poses[: len(poses)] = poses
+        for group in groups:
+            for member in group:
+                self.groups[member] = group
+        self._hold(held)
 
     def bridges(self) -> list[Bridge]:
         """The best supported bridge for each two groups with links between them, strongest first."""
@@ -94,6 +99,13 @@ class Assembly:
         """Align two fragments, each merged with its surroundings."""
         return Job(src, ref, self._surroundings(src), self._surroundings(ref), initial)
 
+    def _hold(self, links: list[Link]) -> None:
+        for link in links:
+            self._neighbours[link.src].add(link.ref)
+            self._neighbours[link.ref].add(link.src)
+        self.held += links
+        self.discard(links)
+
     def _surroundings(self, fragment: int) -> dict[int, np.ndarray]:
         """A few nearby members of the group, spread as widely as can be, with their poses in the fragment's frame."""
         others = sorted(self.within_hops(fragment, SURROUNDING_HOPS) - {fragment})
@@ -102,7 +114,7 @@ class Assembly:
             others = sorted({others[row] for row in farthest_points(centres, SURROUNDING_FRAGMENTS)})
         return {other: inv(self.poses[fragment]) @ self.poses[other] for other in others}
 
-    def _T_joining(self, link: Link) -> np.ndarray:
+    def T_joining(self, link: Link) -> np.ndarray:
         """Takes the frame of the source's group to that of the reference's."""
         return self.poses[link.ref] @ link.T_ref_from_src @ inv(self.poses[link.src])
 
@@ -113,9 +125,10 @@ class Assembly:
         confidences = np.array([link.confidence for link in links])
         votes = []
         for proposer in links[:MOST_RIVAL_POSES]:
-            T = self._T_joining(proposer)
+            T = self.T_joining(proposer)
             same_way = np.array([self.together(link.src, proposer.src) for link in links])
             joining = np.where(same_way[:, None, None], T, inv(T))
             votes.append(self.graph.agree(links, inv(ref_poses) @ joining @ src_poses))
         best = max(votes, key=lambda agreeing: confidences[agreeing].sum())
-        return Bridge([link for link, agrees in zip(links, best, strict=True) if agrees], int((~best).sum()))
+        dissent = sum(not link.weak for link in compress(links, ~best))
+        return Bridge(list(compress(links, best)), dissent)

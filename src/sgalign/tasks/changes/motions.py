@@ -9,7 +9,7 @@ from scipy.spatial import cKDTree
 from scipy.spatial.transform import Rotation
 
 from sgalign.geometry.rigid import angle_deg, fit_pose, inverse, make_pose, moved
-from sgalign.tasks.surfaces import local_planes
+from sgalign.tasks.cells import local_planes
 
 TURNS = 12  # starts about each axis; ICP recovers the 15 degrees that may be left
 ROUGH = (48, 4)  # points and iterations for every start

@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 
 from sgalign.geometry.rigid import make_pose, moved
 from sgalign.scene import Scene
-from sgalign.tasks.surfaces import local_planes, one_per_cell
+from sgalign.tasks.cells import local_planes, one_per_cell
 
 THIN_VOXELS = 0.3  # evens out the density without losing small objects
 SAMPLES = 300  # per object

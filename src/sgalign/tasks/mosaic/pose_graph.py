@@ -3,43 +3,48 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 from numpy.linalg import inv
 from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import spsolve
 from scipy.spatial.transform import Rotation
 
-from sgalign.aligner.resolution import centre_noise_m_for, voxel_m_for
+from sgalign.aligner.resolution import centre_noise_m_for
 from sgalign.geometry.rigid import adjoint, make_pose
 from sgalign.scene import Scene
-from sgalign.settings import Settings
-from sgalign.tasks.links import Link
+from sgalign.tasks.mosaic.links import Link, Setup
+from sgalign.tasks.scenes import own_voxel_m, probes
 
-PROBES = 16  # points that stand for a fragment when two poses are compared
-STRAY_RADII = 4.0  # points further out than this many median radii are not the fragment
-TOLERANCE_VOXELS = 2.5  # two poses of a cloud agree within this: 20 cm by default, as registration recall has it
+TOLERANCE_VOXELS = 2.5  # two poses of a cloud agree within this: 20 cm in a room, as registration recall has it
 TOLERANCE_NOISES = 4.0  # the same for a map without points, in units of `centre_noise_m`
 FLOOR_SHARE = 0.02  # of the tolerance: no link is believed to be more precise, since scans are not quite rigid
 UNSTATED_SHARE = 0.2  # the precision of a link whose method states none
 KERNEL_SHARE = 0.4  # the final width of the robust loss
 ITERATIONS = 25
-SETTLED = 1e-4  # in metres and radians
+SETTLED = 1e-3  # of the tolerance
+TILT_RAD = 1e-5  # the spread of a link about the horizontal axes, where the caller says which way is up
 
 
 class PoseGraph:
     """The geometry of the fragments. Poses are (n, 4, 4) arrays that take each fragment into its component's frame."""
 
-    def __init__(self, scenes: Sequence[Scene], settings: Settings) -> None:
-        self.probes = np.array([_probes(scene) for scene in scenes])
+    def __init__(self, scenes: Sequence[Scene], setup: Setup) -> None:
+        self.probes = np.array([probes(scene) for scene in scenes])
         self.centres = self.probes.mean(axis=1)
         self.radii_m = np.sqrt(self.probes.var(axis=1).sum(axis=1))
-        dense = np.array([scene.has_points for scene in scenes])
-        self.tolerances_m = np.where(
-            dense,
-            TOLERANCE_VOXELS * voxel_m_for(scenes, settings),
-            TOLERANCE_NOISES * centre_noise_m_for(scenes, settings),
+        self.tolerances_m = np.array(
+            [
+                TOLERANCE_VOXELS * own_voxel_m(scene, setup.settings)
+                if scene.has_points
+                else TOLERANCE_NOISES * centre_noise_m_for([scene], setup.settings)
+                for scene in scenes
+            ]
         )
+        self._up = setup.up
 
     def tolerance_m(self, links: Sequence[Link]) -> np.ndarray:
         return self.tolerances_m[ends(links)].max(axis=0)
@@ -55,15 +60,27 @@ class PoseGraph:
     def agree(self, links: Sequence[Link], T_ref_from_src: np.ndarray) -> np.ndarray:
         return self.misfit_m(links, T_ref_from_src) < self.tolerance_m(links)
 
-    def optimised(self, links: Sequence[Link], poses: np.ndarray, fixed: Sequence[int]) -> np.ndarray:
+    def optimised(
+        self, links: Sequence[Link], poses: np.ndarray, fixed: Sequence[int]
+    ) -> tuple[np.ndarray, list[Link]]:
+        """The best poses, and the links that agree with them, each with the information that it had in that optimum.
+
+        `fixed` holds one fragment of each connected component.
+        """
+        while links:
+            poses, weighted = self._descend(links, poses, fixed)
+            agreeing = self.agree(links, relative(links, poses))
+            if agreeing.all() or _pieces(list(compress(links, agreeing)), len(poses)) > len(fixed):
+                return poses, weighted
+            links = list(compress(links, agreeing))
+        return poses, []
+
+    def _descend(self, links: Sequence[Link], poses: np.ndarray, fixed: Sequence[int]) -> tuple[np.ndarray, list[Link]]:
         """Gauss-Newton under a Cauchy loss, which starts wide enough to close long loops and then narrows.
 
-        `fixed` holds one fragment of each connected component. Each fragment turns about its own centre, so
-        map coordinates cost no precision.
+        Each fragment turns about its own centre, so map coordinates cost no precision.
         """
         free = np.repeat(~np.isin(np.arange(len(poses)), fixed), 6)
-        if not free.any():
-            return poses
         src, ref = ends(links)
         shifts = np.array([make_pose(translation=centre) for centre in self.centres])
         measured = inv(shifts[ref]) @ np.array([link.T_ref_from_src for link in links]) @ shifts[src]
@@ -74,23 +91,33 @@ class PoseGraph:
             kernel_m = np.maximum(width_m, narrowest_m)
             weights = 1 / (1 + (self.misfit_m(links, relative(links, poses)) / kernel_m) ** 2)
             centred = poses @ shifts
-            steps = _step(src, ref, measured, information * weights[:, None, None], centred, free)
+            weighted = information * weights[:, None, None]
+            steps = _step(src, ref, measured, weighted, centred, free)
             poses = centred @ _exp(steps) @ inv(shifts)
-            if np.abs(steps).max() < SETTLED and (width_m <= narrowest_m).all():
+            steps_m = np.maximum(np.abs(steps[:, :3]).max(axis=1) * self.radii_m, np.abs(steps[:, 3:]).max(axis=1))
+            if (steps_m < SETTLED * self.tolerances_m).all() and (width_m <= narrowest_m).all():
                 break
             width_m = width_m / 2
-        return poses
+        to_centre = np.array([adjoint(T) for T in inv(shifts[src])])
+        at_origins = to_centre.transpose(0, 2, 1) @ weighted @ to_centre
+        return poses, [
+            replace(link, information=(each + each.T) / 2) for link, each in zip(links, at_origins, strict=True)
+        ]
 
     def _information(self, link: Link, shift: np.ndarray) -> np.ndarray:
         """About the source's centre, and no greater than the floor on precision allows."""
         tolerance_m = max(self.tolerances_m[link.src], self.tolerances_m[link.ref])
         scales = np.repeat([tolerance_m / max(self.radii_m[link.src], tolerance_m), tolerance_m], 3)
         if link.information is None:
-            return np.diag((UNSTATED_SHARE * scales) ** -2)
-        stated = scales[:, None] * (adjoint(shift).T @ link.information @ adjoint(shift)) * scales
-        values, axes = np.linalg.eigh(stated)
-        values = 1 / (1 / np.maximum(values, 1) + FLOOR_SHARE**2)  # an accepted link is good to the tolerance at least
-        return (axes * values) @ axes.T / np.outer(scales, scales)
+            information = np.diag((UNSTATED_SHARE * scales) ** -2)
+        else:
+            stated = scales[:, None] * (adjoint(shift).T @ link.information @ adjoint(shift)) * scales
+            values, axes = np.linalg.eigh(stated)
+            values = 1 / (1 / np.maximum(values, 1) + FLOOR_SHARE**2)  # a link is good to the tolerance at least
+            information = (axes * values) @ axes.T / np.outer(scales, scales)
+        if self._up is not None:
+            information[:3, :3] += (np.eye(3) - np.outer(self._up[link.src], self._up[link.src])) / TILT_RAD**2
+        return information
 
 
 def ends(links: Sequence[Link]) -> np.ndarray:
@@ -104,15 +131,17 @@ def relative(links: Sequence[Link], poses: np.ndarray) -> np.ndarray:
     return inv(poses[ref]) @ poses[src]
 
 
-def _probes(scene: Scene) -> np.ndarray:
-    points = scene.vertices[:: 1 + len(scene.vertices) // PROBES**3]
-    distances_m = np.linalg.norm(points - np.median(points, axis=0), axis=1)
-    outwards = np.argsort(distances_m)[: np.count_nonzero(distances_m <= STRAY_RADII * np.median(distances_m))]
-    return points[outwards[np.linspace(0, len(outwards) - 1, PROBES).astype(int)]]
+def adjacency(src: np.ndarray, ref: np.ndarray, values: np.ndarray, count: int) -> sparse.csr_array:
+    return sparse.csr_array((values, (src.astype(np.int32), ref.astype(np.int32))), (count, count))
 
 
-def _rms_m(differences: np.ndarray, probes: np.ndarray) -> np.ndarray:
-    offsets = probes @ differences[:, :3, :3].transpose(0, 2, 1) + differences[:, None, :3, 3]
+def _pieces(links: Sequence[Link], count: int) -> int:
+    src, ref = ends(links)
+    return connected_components(adjacency(src, ref, np.ones(len(links)), count), directed=False)[0]
+
+
+def _rms_m(differences: np.ndarray, points: np.ndarray) -> np.ndarray:
+    offsets = points @ differences[:, :3, :3].transpose(0, 2, 1) + differences[:, None, :3, 3]
     return np.sqrt((offsets**2).sum(axis=2).mean(axis=1))
 
 

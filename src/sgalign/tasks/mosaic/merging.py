@@ -11,13 +11,12 @@ from scipy import sparse
 from scipy.cluster.hierarchy import DisjointSet
 from scipy.spatial import cKDTree
 
-from sgalign.aligner.resolution import centre_noise_m_for, voxel_m_for
 from sgalign.geometry.rigid import moved
 from sgalign.result import Match
 from sgalign.scene import Scene
 from sgalign.settings import Settings
-from sgalign.tasks.surfaces import hashed, one_per_cell
-from sgalign.tasks.words import label_codes
+from sgalign.tasks.cells import hashed, one_per_cell
+from sgalign.tasks.scenes import Resolution, label_codes
 
 CELL_VOXELS = 1.5  # wide enough that two samplings of one surface fill the same cells
 ALIKE_OVERLAP = 0.15  # of the smaller one's cells: enough for two sightings that agree on what the object is
@@ -29,7 +28,7 @@ Source = tuple[int, int]
 Scenes = Mapping[int, Scene] | Sequence[Scene]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class MergedObject:
     id: int
     label: str | None
@@ -37,6 +36,9 @@ class MergedObject:
     centre: np.ndarray
     sources: tuple[Source, ...]
     """(scene index, id in that scene) of each sighting."""
+
+    def __repr__(self) -> str:
+        return f"MergedObject({self.id}, {self.label!r}, {len(self.sources)} sightings)"
 
 
 @dataclass(frozen=True)
@@ -69,10 +71,10 @@ def merge_objects(
         for (src, ref), found in matches.items()
         for match in found
     }
-    candidates = [
-        _by_surface(scenes, poses, CELL_VOXELS * voxel_m_for([scenes[k] for k in poses], settings)),
-        _by_centre(seen, centre_noise_m_for([scenes[k] for k in poses], settings)),
-    ]
+    voxel_m, noise_m = Resolution.of([scenes[index] for index in poses], settings)
+    candidates = [_by_centre(seen, noise_m)]
+    if voxel_m:
+        candidates.append(_by_surface(scenes, poses, CELL_VOXELS * voxel_m))
     first, second, if_alike, if_unalike = (np.concatenate(column) for column in zip(*candidates, strict=True))
     alike = (seen.labels[first] == seen.labels[second]) & (seen.labels[first] != 0)
     alike |= np.array([frozenset(pair) in matched for pair in zip(first.tolist(), second.tolist(), strict=True)], bool)
@@ -105,7 +107,9 @@ def merged_scene(scenes: Scenes, poses: Mapping[int, np.ndarray], objects: Seque
             merged_nodes = np.array([*(merged_id[index, node] - 1 for node in scene.ids), -1], np.int32)
             points.append(moved(T, scene.vertices))
             nodes.append(merged_nodes[scene.vertex_nodes])
-    eyes = [moved(T, seen_from) for index, T in poses.items() if (seen_from := scenes[index].viewpoints) is not None]
+    viewpoints = [
+        moved(T, seen_from) for index, T in poses.items() if (seen_from := scenes[index].viewpoints) is not None
+    ]
     return Scene(
         ids=ids,
         centres=np.array([thing.centre for thing in objects]).reshape(-1, 3),
@@ -116,7 +120,7 @@ def merged_scene(scenes: Scenes, poses: Mapping[int, np.ndarray], objects: Seque
         attributes=attributes,
         sizes=_mean_rows(scenes, objects, "sizes"),
         features=_mean_rows(scenes, objects, "features"),
-        viewpoints=np.concatenate(eyes) if len(eyes) == len(poses) else None,
+        viewpoints=np.concatenate(viewpoints) if len(viewpoints) == len(poses) else None,
     )
 
 
@@ -184,8 +188,8 @@ def _rejoined(groups: list[list[int]], sources: list[Source], pairs: Iterable[tu
             if sources[whole][0] not in fragments[group_of[piece]]:
                 across[group_of[whole], group_of[piece]].add(sources[whole][0])
     joined = DisjointSet(range(len(groups)))
-    for (one, other), witnesses in across.items():
-        if len(witnesses) > len(fragments[one] & fragments[other]) > 0:
+    for (one, other), fragments_across in across.items():
+        if len(fragments_across) > len(fragments[one] & fragments[other]) > 0:
             joined.merge(one, other)
     return sorted(sorted(row for number in numbers for row in groups[number]) for numbers in joined.subsets())
 

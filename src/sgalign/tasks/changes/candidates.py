@@ -10,7 +10,7 @@ import numpy as np
 from sgalign.labels import plain_word
 from sgalign.result import Alignment
 from sgalign.scene import Scene
-from sgalign.tasks.words import label_codes
+from sgalign.tasks.scenes import label_codes
 
 # Parts of the building. A scan sees a different piece of them each time, which looks like motion and is none.
 FIXTURES = re.compile(

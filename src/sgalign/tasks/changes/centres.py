@@ -13,7 +13,7 @@ from sgalign.geometry.rigid import make_pose
 from sgalign.result import Alignment
 from sgalign.scene import Scene
 from sgalign.settings import Settings
-from sgalign.tasks.findings import Findings, best_pairs, fixtures, labelled_as, matched, same_label
+from sgalign.tasks.changes.candidates import Findings, best_pairs, fixtures, labelled_as, matched, same_label
 
 LEAST_NOISES = 1.5  # a move is at least this many times `centre_noise_m`
 FALSE_MOVES = 0.1  # and so far that Gaussian noise would give only so many false moves in the whole map
