@@ -63,7 +63,10 @@ def main() -> None:
     if options.load:
         return time_load(options.load, options.memory_cap_gb)
     print("| Format (synthetic) | Size | File, MB | Load, ms | Peak, MB |\n|---|---|---|---|---|")
-    cases = [(map_files.CLOUD_WRITERS, map_files.blobs(count, OBJECTS_IN_A_CLOUD)) for count in options.points]
+    cases = [
+        ((*map_files.CLOUD_WRITERS, map_files.kitti), map_files.blobs(count, OBJECTS_IN_A_CLOUD))
+        for count in options.points
+    ]
     cases += [(map_files.OBJECT_WRITERS, map_files.object_list(count)) for count in options.objects]
     for writers, scene in cases:
         for writer in writers:

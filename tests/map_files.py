@@ -122,7 +122,7 @@ def fusion(scene, folder):
     return folder / "fusion"
 
 
-def las(scene, folder, suffix=".las", vlrs=(), point_format=6):
+def las(scene, folder, suffix=".las", vlrs=(), point_format=6, evlrs=()):
     import laspy
 
     header = laspy.LasHeader(point_format=point_format, version="1.4")
@@ -132,6 +132,7 @@ def las(scene, folder, suffix=".las", vlrs=(), point_format=6):
     cloud = laspy.LasData(header)
     cloud.x, cloud.y, cloud.z = scene.points.T
     cloud["instance"] = scene.instance_ids
+    cloud.evlrs = laspy.vlrs.vlrlist.VLRList(evlrs)
     cloud.write(folder / f"map{suffix}", laz_backend=laspy.LazBackend.Lazrs)
     return folder / f"map{suffix}"
 
@@ -159,6 +160,18 @@ def ascii_pcd(scene, folder):
 
 def packed_pcd(scene, folder):
     return pcd(scene, folder, "binary_compressed")
+
+
+def kitti(scene, folder):
+    (folder / "velodyne").mkdir()
+    np.pad(scene.points, ((0, 0), (0, 1))).astype("<f4").tofile(folder / "velodyne" / "000000.bin")
+    return folder / "velodyne" / "000000.bin"
+
+
+def full_precision_table(scene, folder):
+    """Seventeen digits to a number, as pandas writes doubles."""
+    np.savetxt(folder / "map.csv", _labelled(scene), "%.17g", ",", header="x,y,z,instance", comments="")
+    return folder / "map.csv"
 
 
 def point_table(scene, folder):
@@ -214,7 +227,7 @@ def hydra(scene, folder):
 
 CLOUD_WRITERS = (
     *(own, own_ply, binary_ply, ascii_ply, structured_npy, plain_npy, npz, rscan, scannet, fusion, point_table),
-    *(las, laz, old_laz, pcd, ascii_pcd, packed_pcd),
+    *(full_precision_table, las, laz, old_laz, pcd, ascii_pcd, packed_pcd),
 )
 OBJECT_WRITERS = (own, object_table, object_npz, conceptgraphs, hydra)
 EXTRA_MODULES = dict.fromkeys((las, laz, old_laz), "laspy") | dict.fromkeys((pcd, ascii_pcd, packed_pcd), "pypcd4")

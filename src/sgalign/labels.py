@@ -25,8 +25,10 @@ MAX_TOKENS = 32
 
 
 def plain_word(text: str) -> str:
-    """In lower case, with single spaces in place of hyphens and underscores."""
+    """In lower case, with single spaces in place of hyphens and underscores. A class number keeps its minus."""
     folded = unicodedata.normalize("NFKC", text).casefold().encode(errors="replace").decode()
+    if folded.strip().removeprefix("-").isdecimal():
+        return folded.strip()
     return " ".join(folded.replace("_", " ").replace("-", " ").split())
 
 

@@ -7,6 +7,7 @@ import pytest
 from map_files import blobs, records, write_json, write_ply
 
 from sgalign import save
+from sgalign.cli.folders import expanded
 from sgalign.tasks import Atlas
 
 SCENE = blobs(points=700)
@@ -104,3 +105,17 @@ def test_the_real_datasets(data, inspect):
     assert inspect(data / "3rscan")["scans"] == 4
     official = inspect(data / "formats/sgaligner_subscans")
     assert (official["pairs"], official["anchors"]) == ({"val": 20}, 323)
+
+
+def test_columns_and_format_settle_what_a_file_leaves_open(tmp_path, cli):
+    (tmp_path / "map.dat").write_text("7 0.93 1.5 2.5 0.5\n9 0.41 4.5 5.5 0.25\n")
+    assert "--format" in cli("inspect", tmp_path / "map.dat").err
+    assert "--columns" in cli("inspect", tmp_path / "map.dat", "--format", "txt").err
+    result = cli("inspect", tmp_path / "map.dat", "--format", "txt", "--columns", "id,score,x,y,z", "--json")
+    assert json.loads(result.out)["list"][0]["centre_m"] == [1.5, 2.5, 0.5]
+
+
+def test_a_kitti_sequence_stands_for_its_scans_alone(tmp_path):
+    scan = map_files.kitti(map_files.blobs(), tmp_path)
+    (tmp_path / "times.txt").write_text("0.0\n")
+    assert expanded([str(tmp_path)]) == (str(scan),)

@@ -81,7 +81,7 @@ def test_a_cut_off_file_is_refused_by_name(sample, share):
     content = victim.read_bytes()
     content = content[: int(share * len(content))]
     if victim.suffix == ".csv":  # a table does not say how long it is: only a cut inside a row can show
-        content = content[: content.rfind(b"\n") + 3]
+        content = content[: content.rfind(b"\n", 0, -3) + 3]
     victim.write_bytes(content)
     with pytest.raises(InputError, match=re.escape(victim.name)):
         load(sample)

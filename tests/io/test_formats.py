@@ -2,6 +2,7 @@
 
 import json
 import math
+import subprocess
 import sys
 
 import map_files
@@ -47,17 +48,25 @@ def test_units_scale_every_length(tmp_path):
         load(tmp_path / "dsg.json", units="furlong")
 
 
-def test_content_decides_over_the_name(tmp_path):
-    path = map_files.binary_ply(blobs(), tmp_path)
-    for name in ("SCAN.PLY", "scan", "scan.txt"):
-        path = path.rename(tmp_path / name)
-        assert len(load(path).ids) == 6
+def test_the_suffix_or_the_given_format_chooses_the_reader(tmp_path):
+    path = map_files.binary_ply(blobs(), tmp_path).rename(tmp_path / "SCAN.PLY")
+    assert len(load(path).ids) == 6
+    path = path.rename(tmp_path / "scan")
+    assert len(load(path, format="ply").ids) == 6
+    for options, cause in (({}, "name one with --format"), ({"format": "e57"}, "format must be one of")):
+        with pytest.raises(InputError, match=cause):
+            load(path, **options)
+
+
+def test_a_stored_scene_opens_under_any_name(tmp_path):
+    assert len(load(map_files.own(blobs(), tmp_path).rename(tmp_path / "monday.v2")).ids) == 6
 
 
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
-        ("map.obj", b"v 1 2 3", "no format that sgalign reads"),
+        ("map.e57", b"ASTM-E57", "no suffix that sgalign reads"),
+        ("map.asc", b"ncols 3\nnrows 1\n1.5 2.5 3.5\n", "raster"),
         ("map.pkl.gz", b"\x1f\x8b", "pickle"),
         ("map.xlsx", b"PK\x03\x04", "CSV UTF-8"),
         ("map.sparkdsg", b"\x00", "spark_dsg"),
@@ -170,16 +179,75 @@ def test_fusion_takes_the_likeliest_name_where_zero_means_impossible_or_certain(
     assert found.labels == {1: "desk", 2: "desk"} and found.relations == ((1, 2, "same part"),)
 
 
-def test_las_in_feet_is_brought_to_metres_and_degrees_are_refused(tmp_path):
-    laspy = pytest.importorskip("laspy")
+def test_fusions_lone_score_beats_the_zeros_and_nothing_beats_a_tie(tmp_path):
+    folder = map_files.fusion(blobs(), tmp_path)
+    nodes = {"1": {"bed": 0, "desk": -1.6, "wall": 0}, "2": {"bed": 0, "desk": 0}}
+    write_json(folder / "predictions.json", {"scan": {"nodes": nodes}})
+    assert load(folder).labels == {1: "desk"}
+
+
+def test_khronos_objects_have_their_own_meshes_in_the_frames_of_their_boxes(tmp_path):
+    graph = map_files.hydra_graph(object_list(4))
+    for number, node in enumerate(graph["nodes"][:4]):
+        quarter_turn = {"w": 0.5**0.5, "x": 0, "y": 0, "z": 0.5**0.5}
+        node["attributes"]["bounding_box"] |= {"world_P_center": [number, 0, 5], "world_R_center": quarter_turn}
+        node["attributes"]["mesh"] = {"points": [[1, 0, step] for step in range(100)]}
+    found = load(write_json(tmp_path / "dsg.json", graph))
+    assert np.bincount(found.point_nodes).tolist() == [100] * 4
+    assert np.allclose(found.points[::100], [[number, 1, 5] for number in range(4)])
+
+
+def test_khronos_writes_a_lone_zero_for_no_feature(tmp_path):
+    graph = map_files.hydra_graph(object_list(2))
+    graph["nodes"][0]["attributes"]["semantic_feature"] = {"rows": 1, "cols": 1, "data": [0.0]}
+    graph["nodes"][1]["attributes"]["semantic_feature"] = {"rows": 2, "cols": 1, "data": [1.0, 2.0]}
+    assert load(write_json(tmp_path / "dsg.json", graph)).features.tolist() == [[0, 0], [1, 2]]
+
+
+@pytest.mark.parametrize(
+    ("lines", "viewpoints"),
+    [
+        ("HEIGHT 1\nVIEWPOINT 4 5 6 1 0 0 0", [[4, 5, 6]]),
+        ("HEIGHT 2\nVIEWPOINT 0 0 0 1 0 0 0", [[0, 0, 0]]),
+        ("HEIGHT 1\nVIEWPOINT 0 0 0 1 0 0 0", None),
+    ],
+)
+def test_a_pcd_with_an_empty_padding_field_and_a_viewpoint(lines, viewpoints, tmp_path):
+    header = f"FIELDS x _ y z\nSIZE 4 1 4 4\nTYPE F U F F\nCOUNT 1 0 1 1\n{lines}\nPOINTS 2\nDATA binary\n"
+    (tmp_path / "a.pcd").write_bytes(header.encode() + np.arange(6, dtype="<f4").tobytes())
+    found = load(tmp_path / "a.pcd")
+    assert found.points.tolist() == [[0, 1, 2], [3, 4, 5]] and np.array_equal(found.viewpoints, viewpoints)
+
+
+def test_a_kitti_scan_takes_its_instances_from_the_labels_folder(tmp_path):
     scene = blobs()
-    earth = 'GEOGCS["NAD83",UNIT["degree",0.0174532925199433]]'
-    feet = f'COMPD_CS["a",PROJCS["b",{earth},UNIT["US survey foot",0.304800609601219]],VERT_CS["c",UNIT["metre",1]]]'
-    path = map_files.las(scene, tmp_path, vlrs=[laspy.vlrs.known.WktCoordinateSystemVlr(feet)])
-    assert np.allclose(load(path).points, scene.points * [1200 / 3937, 1200 / 3937, 1])
-    assert np.allclose(load(path, units="m").points[:, :2], scene.points[:, :2])
-    with pytest.raises(InputError, match="longitude and latitude"):
-        load(map_files.las(scene, tmp_path, vlrs=[laspy.vlrs.known.WktCoordinateSystemVlr(earth)]))
+    path = map_files.kitti(scene, tmp_path)
+    assert np.allclose(load(path).points, scene.points) and load(path).viewpoints.tolist() == [[0, 0, 0]]
+    labels = tmp_path / "labels" / "000000.label"
+    labels.parent.mkdir()
+    car, walker = 1 << 16 | 10, 1 << 16 | 254
+    np.repeat(np.array([40, car, walker], "<u4"), 80).tofile(labels)
+    found = load(path)
+    assert found.labels == {car: "car", walker: "person"} and found.point_nodes[::80].tolist() == [-1, 0, 1]
+    assert load(path, instance_field="none").ids == () and labels in read(path).files
+    labels.write_bytes(bytes(40))
+    with pytest.raises(InputError, match=r"000000\.label: .*240 points"):
+        load(path)
+
+
+def test_rows_of_another_width_are_not_taken_for_kittis(tmp_path):
+    rows = np.pad(blobs().points, ((0, 0), (0, 2))).astype("<f4")
+    rows.tofile(tmp_path / "a.bin")
+    with pytest.raises(InputError, match="not KITTI's"):
+        load(tmp_path / "a.bin")
+    assert np.array_equal(load((tmp_path / "a.bin").rename(tmp_path / "a.pcd.bin")).points, rows[:, :3])
+
+
+def test_a_format_imports_no_library_but_its_own(tmp_path):
+    paths = [str(writer(blobs(), tmp_path)) for writer in (map_files.binary_ply, map_files.kitti)]
+    code = f"import sys, sgalign; list(map(sgalign.load, {paths})); print(*sys.modules)"
+    modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert not {"pyarrow", "trimesh", "laspy", "pyproj", "scipy"} & set(modules)
 
 
 def test_an_old_organised_pcd_with_padding_and_holes(tmp_path):

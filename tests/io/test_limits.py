@@ -14,7 +14,7 @@ from map_files import blobs, object_list
 from sgalign import InputError, load
 from sgalign.io.files import MAX_FILE_BYTES, MAX_JSON_BYTES
 from sgalign.io.formats import tables
-from sgalign.scene import MAX_OBJECTS, MAX_POINTS
+from sgalign.scene import MAX_POINTS
 
 CLAIMS = [(MAX_POINTS + 1, "past the limit"), (10**15, "past the limit"), (MAX_POINTS, "cut off|damaged")]
 LITTLE_MEMORY_BYTES = 40e6
@@ -91,15 +91,18 @@ def test_a_table_without_line_ends_or_with_too_many_rows(tmp_path, monkeypatch):
     refused_cheaply(tmp_path / "a.xyz", "past the limit")
 
 
-@pytest.mark.parametrize("writer", [map_files.object_table, map_files.conceptgraphs])
-def test_the_limit_on_objects_is_exact(writer, tmp_path):
-    path = writer(object_list(MAX_OBJECTS), tmp_path)
-    assert len(load(path).ids) == MAX_OBJECTS
-    text = path.read_text()
-    extra_object = '{"more": {"id": 0, "bbox_center": [0, 0, 0]}, '
-    path.write_text(text + "0,bed,0,0,0,1,1,1" if path.suffix == ".csv" else extra_object + text[1:])
-    with pytest.raises(InputError, match="limit of 10,000"):
-        load(path)
+@pytest.mark.parametrize("writer", [map_files.object_table, map_files.conceptgraphs, map_files.own])
+def test_the_limit_on_objects_is_exact(writer, tmp_path, monkeypatch):
+    path = writer(object_list(50), tmp_path)
+
+    def load_within(limit):
+        for module in ("scene", "io.formats.tables", "io.formats.native"):
+            monkeypatch.setattr(f"sgalign.{module}.MAX_OBJECTS", limit)
+        return load(path)
+
+    assert len(load_within(50).ids) == 50
+    with pytest.raises(InputError, match="limit of 49"):
+        load_within(49)
 
 
 @pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="no named pipes here")

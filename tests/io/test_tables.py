@@ -4,6 +4,7 @@ from map_files import blobs
 
 from sgalign import InputError, load
 from sgalign.io import read
+from sgalign.labels import label_key
 
 CLEAN = "id,label,x,y,z\n7,chair,1.5,-2.25,0.5\n9,coffee table,1200.75,3.0,0.125\n4,chair,0.0,1.5,2.5\n"
 GERMAN = CLEAN.replace(",", ";").replace(".", ",")
@@ -96,13 +97,17 @@ def test_a_row_without_coordinates_is_dropped_and_counted(gap, spelling, table):
         (CLEAN.replace("coffee", '"coffee'), "quote"),
         (CLEAN.replace("9,", "7,"), "id 7 names more than one"),
         (CLEAN.replace("9,", "5.69255E+18,"), "line 3, column id.*not an exact id"),
-        (CLEAN.replace("x,y,z", "lat,lon,alt"), "names no x, y and z"),
+        (CLEAN.replace("x,y,z", "lat,lon,alt"), "longitude and latitude"),
         ("name,note,mrr,rr,time\nfirst,,0.5,1.5,2.5\n", "names no x, y and z"),
         (CLEAN.replace("x,y,z", "x (m),y (m),z (mm)"), "mixes the units"),
         (GERMAN.replace("2,5", "2.5"), "line 4, column z.*decimal comma"),
         ("x\ty\tz\n1,234\t2,345\t3,456\n", "decimals or thousands"),
         ("x,y,z\n", "no rows"),
-        ("x,y\n1,2\n", "x, y and z"),
+        ("x\n1\n", "x, y and z"),
+        ("x,y,z (km)\n1.5,2,3\n", "names no x, y and z"),
+        ('x,y,z,label\n1,2,3,"bed\n4,5,6,rug\n', "quote"),
+        ("x,y,z\n8.5412,47.3768,408\n8.5431,47.3779,411\n", "longitude and latitude"),
+        ("-71.0921 42.3592\n-71.0899 42.3601\n", "longitude and latitude"),
     ],
     ids=lambda value: value if "\n" not in value else "",
 )
@@ -152,3 +157,67 @@ def test_open3ds_text_clouds(suffix, tmp_path):
 def test_an_empty_id_is_unlabelled_and_zero_then_an_object(tmp_path):
     (tmp_path / "a.xyz").write_text("x,y,z,instance\n0.5,0,0,0\n1.5,0,0,\n2.5,0,0,1\n")
     assert load(tmp_path / "a.xyz").instance_ids.tolist() == [0, -1, 1]
+
+
+@pytest.mark.parametrize(
+    ("text", "columns"),
+    [
+        ("7 0.93 1.5 2.5 0.5\n9 0.41 4.5 5.5 0.25\n", "id,confidence,x,y,z"),
+        ("7 93.5 1.5 2.5 0.5\n9 41.5 4.5 5.5 0.25\n", "id confidence x y z"),
+        ("7,1.5,2.5,0.5,0.93\n9,4.5,5.5,0.25,0.41\n", ["id", "x", "y", "z", "-"]),
+        ("7 1500 2500 500\n9 4500 5500 250\n", "id,x_mm,y_mm,z_mm"),
+    ],
+)
+def test_ambiguous_columns_are_asked_for(text, columns, table):
+    with pytest.raises(InputError, match="--columns"):
+        load(table(text))
+    found = load(table(text), columns=columns)
+    assert found.ids == (7, 9) and found.centres.tolist() == [[1.5, 2.5, 0.5], [4.5, 5.5, 0.25]]
+    with pytest.raises(InputError, match=r"give --columns \d names"):
+        load(table(text), columns="x,y,z")
+    assert load(table(CLEAN), columns=columns).centres.tolist() == CENTRES
+
+
+@pytest.mark.parametrize("text", ["7 0.93 1.5 2.5 0\n9 0.41 4.5 5.5 0\n", "7 1.5 2.5\n9 4.5 5.5\n"])
+def test_neither_a_score_nor_an_id_is_taken_for_x_in_a_flat_map(text, table):
+    with pytest.raises(InputError, match="--columns"):
+        load(table(text))
+
+
+def test_normals_after_the_coordinates_need_no_names(tmp_path):
+    points = blobs(points=2100).points
+    np.savetxt(tmp_path / "a.txt", np.hstack([points, np.sin(points)]))
+    assert np.array_equal(load(tmp_path / "a.txt").points, points)
+
+
+@pytest.mark.parametrize("text", ["   1.5e+00   2.0e+00\n  -3.0e+00   4.5e+00\n", "y,x,label\n2,1.5,a\n4.5,-3,b\n"])
+def test_two_columns_are_a_flat_map(text, table):
+    assert load(table(text)).centres.tolist() == [[1.5, 2, 0], [-3, 4.5, 0]]
+
+
+@pytest.mark.parametrize("delimiter", " ,;")
+@pytest.mark.parametrize("name", ["a.asc", "a.txt"])
+def test_cloudcompares_export_has_a_header_and_a_count(delimiter, name, table):
+    scene = blobs(points=600)
+    rows = [f"{x} {y} {z} 9 9 9 0.5 {i:f}" for (x, y, z), i in zip(scene.points, scene.instance_ids, strict=True)]
+    text = "\n".join(["//X Y Z R G B Scalar_field instance", "600", *rows])
+    found = load(table(text.replace(" ", delimiter), name))
+    assert np.array_equal(found.points, scene.points) and np.array_equal(found.instance_ids, scene.instance_ids)
+
+
+def test_classes_below_zero_are_classes_of_their_own(table):
+    labels = load(table("-2 1.5 2 3\n-1 4 5 6\n1 7 8 9\n-1 0 0 0\n")).labels
+    assert list(labels.values()) == ["-2", "-1", "1", "-1"] and len(set(map(label_key, labels.values()))) == 3
+    assert load(table("x,y,z,instance,class\n0,0,0,1,-2\n1,0,0,2,\n", "a.xyz")).labels == {1: "-2"}
+
+
+def test_small_things_are_not_taken_for_degrees(tmp_path):
+    np.savetxt(tmp_path / "a.xyz", blobs().points / 100 + [20, 30, 1])
+    assert load(tmp_path / "a.xyz").has_points
+    (tmp_path / "a.csv").write_text("x,y\n20.01,30.02\n20.05,30.04\n")
+    assert len(load(tmp_path / "a.csv", units="m").ids) == 2
+
+
+def test_the_format_says_whether_rows_are_points_or_objects(table):
+    assert load(table("1.5 2 3\n4 5 6\n"), format="points").has_points
+    assert load(table("1.5 2 3\n4 5 6\n", "a.xyz"), format="objects").ids == (1, 2)

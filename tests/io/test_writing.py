@@ -90,13 +90,25 @@ def test_a_scene_file_that_contradicts_itself_is_refused(change):
         decode_scene(encode_scene(replace(full_scene(), **change)))
 
 
-def test_a_scene_is_not_saved_under_another_formats_name(tmp_path):
-    with pytest.raises(InputError, match="cannot be saved as"):
-        save(blobs(), tmp_path / "a.csv")
+@pytest.mark.parametrize("name", ["a.las", "a.sgscen", "a"])
+def test_nothing_is_written_under_a_name_that_promises_another_format(name, tmp_path):
+    calls = [(save, blobs()), (writers.write_ply, blobs()), (writers.write_pose, FAR_POSE)]
+    for write, content in [*calls, (lambda rows, path: writers.write_csv(path, ["a"], rows), [[1]])]:
+        with pytest.raises(InputError, match="cannot be saved as"):
+            write(content, tmp_path / name)
+    assert not any(tmp_path.iterdir())
+
+
+def test_no_limit_on_bytes_refuses_what_we_wrote(tmp_path, monkeypatch):
+    for limit in ("files.MAX_FILE_BYTES", "loading.MAX_FILE_BYTES", "formats.ply.MAX_HEADER_BYTES"):
+        monkeypatch.setattr(f"sgalign.io.{limit}", 1000)
+    save(blobs(objects=100), tmp_path / "a.sgscene")
+    save(blobs(objects=100), tmp_path / "a.ply")
+    assert len(load(tmp_path / "a.sgscene").ids) == 100 and len(read_vertices(tmp_path / "a.ply")["x"]) == 240
 
 
 def test_ply_keeps_wide_ids_and_any_label(tmp_path):
-    labels = {HYDRA_OBJECT + 1: 'a\nend_header\n"é"', 0: "lamp"}
+    labels = {HYDRA_OBJECT + 1: 'a\nend_header\n"é"', 0: "a lamp, " * 40}
     scene = Scene.from_objects(list(labels), [[5e6 + 1e-4, 0, 0], [1, 2, 3]], labels)
     save(scene, tmp_path / "a.ply")
     assert_same(load(tmp_path / "a.ply"), scene)

@@ -47,6 +47,11 @@ _LOAD_OPTIONS: dict[str, dict[str, Any]] = {
     },
     "label_field": {"multiple": True, "metavar": "NAME", "help": "Likewise, the one that holds classes."},
     "units": {"type": UNITS, "help": "The units of the files' coordinates.  [default: as the file says, or m]"},
+    "columns": {"metavar": "NAMES", "help": "Names for the columns of a table without a header, as id,score,x,y,z."},
+    "format": {
+        "metavar": "NAME",
+        "help": "Read the files as this suffix (ply, csv and so on), or as a table of 'points' or of 'objects'.",
+    },
 }
 
 

@@ -10,7 +10,7 @@ from sgalign.errors import InputError
 SUMMARY, POSES, OBJECTS = "mosaic.json", "poses.csv", "objects.csv"
 GRAPH_FILES = ("graph.g2o", "poses.tum")
 COMPONENT_FILE = re.compile(r"component-\d+\.(ply|sgscene)")
-DATASET_SUFFIXES = (".json", ".txt")  # beside scan folders, such files are a dataset's lists and annotations
+DATASET_SUFFIXES = (".json", ".txt")  # beside scan folders or KITTI scans, these are a dataset's own lists
 
 
 def is_mosaic_name(name: str) -> bool:
@@ -52,7 +52,7 @@ def _maps_in(folder: Path) -> list[Path]:
     if not maps:
         return [path for path in found if path.suffix == SCENE_SUFFIX]
     lists = [path for path in maps if path.is_file() and path.suffix.lower() in DATASET_SUFFIXES]
-    if not (lists and any(path.is_dir() for path in maps)):
+    if not (lists and any(path.is_dir() or path.suffix.lower() == ".bin" for path in maps)):
         return maps
     note(f"{folder}: left out {counted(len(lists), 'file')} beside the scan folders, such as {lists[0].name}")
     return [path for path in maps if path not in lists]

@@ -1,10 +1,9 @@
 """From named per-point fields to a Scene: which field holds the objects, and which their classes."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -88,7 +87,8 @@ def cloud(fields: Fields, choices: Choices, format: str, points: np.ndarray | No
     scene = Scene.from_points(points, instances, unlabelled_id=-1 if marked_negative else 0)
     if 0 in scene.index:
         notes.append(f"{instance_field} has another mark for unlabelled points, so 0 is taken as an object")
-    label_field = _label_field(fields, choices, instance_field)
+    usual = (name for name in named(fields, LABEL_NAMES) if name != instance_field and _varies(fields[name]))
+    label_field = chosen(fields, choices.label_fields) if choices.label_fields else next(usual, None)
     if label_field is not None:
         classes = fields[label_field]
         if scene.dropped:
@@ -97,10 +97,10 @@ def cloud(fields: Fields, choices: Choices, format: str, points: np.ndarray | No
     return Loaded(scene, format, tuple(notes))
 
 
-def nameless_cloud(columns: Fields, format: str, points: np.ndarray) -> Loaded:
+def nameless_cloud(columns: Fields, choices: Choices, format: str, points: np.ndarray) -> Loaded:
     """A cloud whose further columns are known only by number. A lone one is used if it looks like object ids."""
-    if not columns:
-        return Loaded(Scene.from_points(points), format)
+    if not columns or choices.instance_fields:
+        return cloud(columns, choices if columns else Choices(), format, points)
     first, *others = columns
     if not others and _marks_objects(columns[first], points):
         loaded = cloud(columns, Choices(instance_fields=(first,)), format, points)
@@ -131,31 +131,24 @@ def whole_numbers(values: np.ndarray, name: str) -> np.ndarray:
 
 
 def label_text(value: object) -> str:
-    """A class as a label: a name as it stands, a number without decimals, and nothing for NaN or a negative."""
+    """A class as a label: a name as it stands, a number without decimals, and nothing for NaN."""
     if isinstance(value, bytes):
         return value.decode(errors="replace")
     if isinstance(value, int | float):
-        return str(value).removesuffix(".0") if 0 <= value < np.inf else ""
+        return str(value).removesuffix(".0") if abs(value) < np.inf else ""
     return str(value).encode(errors="replace").decode()  # half of a surrogate pair could never be written out
 
 
-def described(scene: Scene, labels: Mapping[int, str], **graph: object) -> Scene:
+def described(scene: Scene, labels: Mapping[int, str], **graph: Any) -> Scene:
     """The scene with labels, and any relations, attributes and features, in place of its own."""
     if not scene.ids:
         return scene
-    nodes = Scene.from_objects(list(scene.ids), scene.centres, labels, **graph)  # type: ignore[arg-type]
-    return replace(
-        scene, labels=nodes.labels, relations=nodes.relations, attributes=nodes.attributes, features=nodes.features
-    )
+    nodes = Scene.from_objects(list(scene.ids), scene.centres, labels, **graph)
+    return replace(scene, **{name: getattr(nodes, name) for name in ("labels", "relations", "attributes", "features")})
 
 
-def with_viewpoints(scene: Scene, positions: np.ndarray) -> Scene:
-    if positions.size == 0:
-        return scene
-    try:
-        return replace(scene, viewpoints=Scene.from_points(np.atleast_2d(positions)).points)
-    except InputError as error:
-        raise InputError(f"in its viewpoints, {error}") from error
+def with_viewpoints(scene: Scene, positions: np.ndarray | None) -> Scene:
+    return replace(scene, viewpoints=Scene.from_points(scene.vertices[:1], viewpoints=positions).viewpoints)
 
 
 def _varies(values: np.ndarray) -> bool:
@@ -201,13 +194,6 @@ def _could_group(values: np.ndarray) -> bool:
 def _same_groups(first: np.ndarray, second: np.ndarray) -> bool:
     values, rows, groups = np.unique(first, return_index=True, return_inverse=True)
     return len(np.unique(second)) == len(values) and bool((second[rows][groups] == second).all())
-
-
-def _label_field(fields: Fields, choices: Choices, instance_field: str) -> str | None:
-    if choices.label_fields:
-        return chosen(fields, choices.label_fields)
-    candidates = named(fields, LABEL_NAMES)
-    return next((name for name in candidates if name != instance_field and _varies(fields[name])), None)
 
 
 def _commonest_classes(scene: Scene, classes: np.ndarray) -> dict[int, str]:

@@ -3,15 +3,16 @@
 import codecs
 import csv
 import math
-import tokenize
+import os
 import warnings
 import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from itertools import islice
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, BinaryIO
 
 import msgspec
 import numpy as np
@@ -23,18 +24,12 @@ MAX_FILE_BYTES = 8 * 10**9  # 160 bytes for each point of the largest cloud
 MAX_JSON_BYTES = 2 * 10**9  # JSON is held in memory whole
 MAX_PACKING_RATIO = 100  # measured coordinates shrink about threefold in a zip; a bomb shrinks a thousandfold
 HARMLESS_BYTES = 10**8  # an archive that unpacks to less is read however well it is packed
-READ_BLOCK_BYTES = 2**24  # a zip member is copied as it is read, so it is read in parts
+READ_BLOCK_BYTES = 2**24
+
+Column = tuple[str, str, tuple[int, ...]]  # a name, a numpy type such as "f4", and the shape of one row's value
 
 # What the standard library, numpy and msgspec raise for content that is not what its format promises.
-_DAMAGE = (
-    ValueError,
-    EOFError,
-    OverflowError,
-    RuntimeError,
-    msgspec.DecodeError,
-    zipfile.BadZipFile,
-    zlib.error,
-)
+_DAMAGE = (ValueError, EOFError, OverflowError, RuntimeError, msgspec.DecodeError, zipfile.BadZipFile, zlib.error)
 _opened: ContextVar[list[Path]] = ContextVar("opened")
 
 
@@ -66,7 +61,7 @@ def reading(path: str | Path) -> Iterator[None]:
     except MemoryError as error:
         raise FileError(f"{path}: does not fit in the memory at hand; thin the map or split it") from error
     except _DAMAGE as error:
-        cause = " ".join(str(error).split())[:200] or type(error).__name__
+        cause = " ".join(str(error).split("; use `")[0].split())[:200] or type(error).__name__
         raise FileError(f"{path}: is damaged or cut off ({cause}); copy or export it again") from error
 
 
@@ -93,7 +88,7 @@ def recording_files() -> Iterator[list[Path]]:
         _opened.reset(token)
 
 
-def check_file(path: Path, limit_bytes: int = MAX_FILE_BYTES) -> None:
+def check_file(path: Path, limit_bytes: int | None = MAX_FILE_BYTES) -> None:
     """Refuse what is missing, empty or too large, and pipes and devices, which may never end."""
     size = path.stat().st_size
     _opened.get([]).append(path)
@@ -101,7 +96,13 @@ def check_file(path: Path, limit_bytes: int = MAX_FILE_BYTES) -> None:
         raise InputError("is not a regular file; save the data to a file first")
     if size == 0:
         raise InputError("the file is empty; copy or export it again")
-    check_count(size, limit_bytes, "bytes")
+    check_count(size, limit_bytes or size, "bytes")
+
+
+def check_points(count: int) -> None:
+    if count <= 0:
+        raise InputError("there are no points; copy or export it again")
+    check_count(count, MAX_POINTS, "points")
 
 
 def cut_off(what: str) -> InputError:
@@ -139,30 +140,36 @@ def decode_versioned(content: bytes, schema: Any, what: str, newest: int) -> Any
     return decode_json(content, schema)
 
 
-def read_records(file: IO[bytes], dtype: np.dtype, count: int) -> np.ndarray:
-    """The next `count` items of a binary stream. The caller has checked that the file is large enough."""
-    buffer = np.empty(count * dtype.itemsize, np.uint8)
-    for start in range(0, len(buffer), READ_BLOCK_BYTES):
-        block = buffer[start : start + READ_BLOCK_BYTES]
-        if file.readinto(block) < len(block):  # type: ignore[attr-defined]
-            raise cut_off("it ends inside its data")
-    return buffer.view(dtype)
+def read_rows(file: BinaryIO, columns: list[Column], count: int, what: str, byte_order: str | None) -> np.ndarray:
+    """The rows that follow the header of a PLY or a PCD. Without a byte order they are text."""
+    if byte_order:
+        dtype = np.dtype([(name, byte_order + kind, shape) for name, kind, shape in columns])
+        rows = np.fromfile(file, dtype, min(count, os.fstat(file.fileno()).st_size // max(dtype.itemsize, 1)))
+    else:  # text may hold more digits than its declared type, and "7.0" for an int, so all that fits is read as double
+        dtype = np.dtype([(name, kind if kind in ("i8", "u8") else "f8", shape) for name, kind, shape in columns])
+        with foreign_parser():
+            rows = np.loadtxt(islice(filter(bytes.strip, file), count), dtype, comments=None, ndmin=1)
+        for name, kind, _ in columns:
+            if kind in ("u2", "u4"):
+                rows[name][rows[name] == np.iinfo(kind).max] = np.nan  # as `whole_numbers` reads the binary form
+    if len(rows) < count:
+        raise cut_off(f"its header lists {count:,} {what} rows, and {len(rows):,} follow")
+    return rows
 
 
 def read_array(file: IO[bytes], size_bytes: int) -> np.ndarray:
     """One .npy stream of `size_bytes`. Its header is believed only as far as that size bears it out."""
     major, _ = np.lib.format.read_magic(file)
     read_header = np.lib.format.read_array_header_1_0 if major == 1 else np.lib.format.read_array_header_2_0
-    try:
-        shape, column_major, dtype = read_header(file)
-    except (SyntaxError, TypeError, tokenize.TokenError) as error:
-        raise ValueError("the array's header cannot be parsed") from error
+    with foreign_parser():
+        shape, _, dtype = read_header(file)
     if dtype.hasobject:
         raise InputError("holds pickled Python objects, which could run code; save plain arrays of numbers or text")
     check_count(max(shape, default=0), MAX_POINTS, "rows")
     if math.prod(shape) * dtype.itemsize > size_bytes - file.tell():
         raise cut_off(f"its header promises an array of shape {shape}")
-    return read_records(file, dtype, math.prod(shape)).reshape(shape, order="F" if column_major else "C")
+    file.seek(0)
+    return np.lib.format.read_array(file, allow_pickle=False)
 
 
 def check_archive(archive: zipfile.ZipFile, size_bytes: int) -> None:
@@ -174,18 +181,14 @@ def check_archive(archive: zipfile.ZipFile, size_bytes: int) -> None:
 
 
 def check_unpacked(unpacked: int, size_bytes: int) -> None:
-    check_count(unpacked, MAX_FILE_BYTES, "bytes once unpacked")
+    check_count(unpacked, max(MAX_FILE_BYTES, size_bytes), "bytes once unpacked")
     if unpacked > max(HARMLESS_BYTES, MAX_PACKING_RATIO * size_bytes):
         raise InputError(f"unpacks from {size_bytes:,} to {unpacked:,} bytes, as no real map does; check its source")
 
 
 def archive_arrays(archive: zipfile.ZipFile) -> dict[str, np.ndarray]:
-    arrays = {}
-    for member in archive.infolist():
-        if member.filename.endswith(".npy"):
-            with archive.open(member) as file:
-                arrays[member.filename.removesuffix(".npy")] = read_array(file, member.file_size)
-    return arrays
+    members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
+    return {m.filename.removesuffix(".npy"): read_array(archive.open(m), m.file_size) for m in members}
 
 
 def store_array(archive: zipfile.ZipFile, name: str, array: np.ndarray) -> None:
@@ -197,7 +200,7 @@ def store_array(archive: zipfile.ZipFile, name: str, array: np.ndarray) -> None:
 def read_arrays(path: str | Path) -> dict[str, np.ndarray]:
     """The arrays of an .npz file, by name."""
     with reading(path):
-        check_file(Path(path))
+        check_file(Path(path), None)
         with zipfile.ZipFile(path) as archive:
             check_archive(archive, Path(path).stat().st_size)
             return archive_arrays(archive)

@@ -1,7 +1,5 @@
 """What a map, a download or a folder of maps holds, and what is missing or odd in it."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -38,6 +36,41 @@ class Inspection:
     """One for each object of a map, or for each map of a dataset."""
 
 
+class Problems:
+    """What is wrong in a dataset, by kind, so that a thousand scans with one fault make one line."""
+
+    def __init__(self) -> None:
+        self._names: dict[str, list[str]] = {}
+        self._refusals: dict[str, None] = {}
+
+    def add(self, problem: str, name: str) -> None:
+        self._names.setdefault(problem, []).append(name)
+
+    @contextmanager
+    def noting_refusal(self) -> Iterator[None]:
+        try:
+            yield
+        except SgalignError as error:
+            self._refusals[str(error)] = None
+
+    def read(self, name: str, path: Path, **loading: Any) -> Scene | None:
+        with self.noting_refusal():
+            loaded = read(path, **loading)
+            for note in loaded.notes:
+                self.add(note, name)
+            if loaded.scene.dropped:
+                self.add("with rows that have no finite coordinates", name)
+            return loaded.scene
+        return None
+
+    def lines(self) -> list[str]:
+        lines = list(self._refusals)
+        for problem, names in self._names.items():
+            more = f" and {len(names) - EXAMPLES:,} more" if len(names) > EXAMPLES else ""
+            lines.append(f"{problem}: {', '.join(names[:EXAMPLES])}{more}")
+        return lines
+
+
 def inspect_map(loaded: Loaded) -> Inspection:
     scene = loaded.scene
     xyz = scene.vertices
@@ -69,7 +102,7 @@ def _odd_graph(scene: Scene, point_counts: np.ndarray) -> Iterator[str]:
         yield "there are no objects: it can be registered, but nothing can be matched"
     elif not scene.labels:
         yield "no object has a label, so matching rests on geometry"
-    elif all(label.isdecimal() for label in scene.labels.values()):
+    elif all(label.removeprefix("-").isdecimal() for label in scene.labels.values()):
         yield "the labels are class numbers, which help only against a map with the same numbering"
     if 0 < len(scene.labels) < len(scene.ids):
         yield f"objects without a label: {len(scene.ids) - len(scene.labels):,}"
@@ -162,39 +195,3 @@ def counts_of(scene: Scene | None) -> dict[str, int | None]:
     if scene is None:
         return dict.fromkeys(("objects", "points", "relations"))
     return {"objects": len(scene.ids), "points": len(scene.points), "relations": len(scene.relations)}
-
-
-class Problems:
-    """What is wrong in a dataset, by kind, so that a thousand scans with one fault make one line."""
-
-    def __init__(self) -> None:
-        self._names: dict[str, list[str]] = {}
-        self._refusals: dict[str, None] = {}
-
-    def add(self, problem: str, name: str) -> None:
-        self._names.setdefault(problem, []).append(name)
-
-    @contextmanager
-    def noting_refusal(self) -> Iterator[None]:
-        try:
-            yield
-        except SgalignError as error:
-            self._refusals[str(error)] = None
-
-    def read(self, name: str, path: Path, **loading: Any) -> Scene | None:
-        with self.noting_refusal():
-            loaded = read(path, **loading)
-            for note in loaded.notes:
-                self.add(note, name)
-            if loaded.scene.dropped:
-                self.add("with rows that have no finite coordinates", name)
-            return loaded.scene
-        return None
-
-    def lines(self) -> list[str]:
-        return [*self._refusals, *(f"{problem}: {_some_of(names)}" for problem, names in self._names.items())]
-
-
-def _some_of(names: list[str]) -> str:
-    more = f" and {len(names) - EXAMPLES:,} more" if len(names) > EXAMPLES else ""
-    return ", ".join(names[:EXAMPLES]) + more

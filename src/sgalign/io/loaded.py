@@ -1,14 +1,14 @@
 """What every reader takes and gives."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from sgalign.errors import InputError
 from sgalign.scene import Scene
 
+Triple = tuple[float | None, float | None, float | None]  # as JSON holds it, with null for NaN
+
 METRES_PER_UNIT = {"m": 1.0, "cm": 0.01, "mm": 0.001, "ft": 0.3048, "us-ft": 1200 / 3937, "in": 0.0254}
+IN_DEGREES = "its coordinates are longitude and latitude; project them to metres first, to UTM for one"
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,8 @@ class Choices:
 
     instance_fields: tuple[str, ...] = ()
     label_fields: tuple[str, ...] = ()
+    columns: tuple[str, ...] = ()
+    units: str | None = None
 
 
 @dataclass(frozen=True)
@@ -32,8 +34,6 @@ class Loaded:
 
 
 def in_metres(scene: Scene, units: str) -> Scene:
-    if units not in METRES_PER_UNIT:
-        raise InputError(f"units must be one of {', '.join(METRES_PER_UNIT)}, not {units!r}")
     if units == "m":
         return scene
     lengths = {name: getattr(scene, name) for name in ("points", "centres", "sizes", "viewpoints")}

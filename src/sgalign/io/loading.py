@@ -1,21 +1,22 @@
 """Which reader a path needs; `load` and `save`."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Any
+from zipfile import is_zipfile
 
 import msgspec
 
 from sgalign.errors import InputError
 from sgalign.io.atomic import writing
 from sgalign.io.datasets import fusion, rscan, scannet
-from sgalign.io.files import check_file, decode_json, json_bytes, reading, recording_files
-from sgalign.io.formats import arrays, conceptgraphs, hydra, las, pcd, ply, tables
+from sgalign.io.files import MAX_FILE_BYTES, check_file, decode_json, json_bytes, reading, recording_files
+from sgalign.io.formats import arrays, conceptgraphs, hydra, kitti, las, meshes, pcd, ply
 from sgalign.io.formats.native import SCENE_SUFFIX, write_scene
-from sgalign.io.loaded import Choices, Loaded, in_metres
-from sgalign.io.writers import write_ply
+from sgalign.io.loaded import METRES_PER_UNIT, Choices, Loaded, in_metres
+from sgalign.io.writers import check_suffix, write_ply
 from sgalign.scene import MAX_COORDINATE_M, Scene
 
 Reader = Callable[[Path, Choices], Loaded]
@@ -37,25 +38,22 @@ def read_json_map(path: Path, choices: Choices) -> Loaded:
     raise InputError("is not a map from Hydra, ConceptGraphs, SceneGraphFusion or 3RScan; list its objects in a CSV")
 
 
+def _read_table(path: Path, choices: Choices, of_points: bool | None = None) -> Loaded:
+    from sgalign.io.formats.tables import read_table  # only tables pay for importing Arrow
+
+    return read_table(path, choices, of_points)
+
+
 READERS_BY_SUFFIX: dict[str, Reader] = {
-    SCENE_SUFFIX: arrays.read_zip,
-    ".ply": ply.read_ply,
-    ".npy": arrays.read_npy,
-    ".npz": arrays.read_zip,
-    ".json": read_json_map,
-    ".las": las.read_las,
-    ".laz": las.read_las,
-    ".pcd": pcd.read_pcd,
-    **dict.fromkeys((".csv", ".tsv", ".txt", *tables.CLOUD_SUFFIXES), tables.read_table),
+    **dict.fromkeys((SCENE_SUFFIX, ".npz"), arrays.read_zip),
+    **{".ply": ply.read_ply, ".pcd": pcd.read_pcd, ".las": las.read_las, ".laz": las.read_las},
+    **{".bin": kitti.read_kitti, ".npy": arrays.read_npy, ".json": read_json_map},
+    **{f".{kind}": partial(meshes.read_model, file_type=kind) for kind in ("obj", "stl", "glb")},
+    **dict.fromkeys((".csv", ".tsv", ".txt"), _read_table),
+    **dict.fromkeys((".xyz", ".xyzn", ".xyzrgb", ".pts", ".asc"), partial(_read_table, of_points=True)),
 }
-READERS_BY_MAGIC: dict[bytes, Reader] = {
-    b"PK\x03\x04": arrays.read_zip,
-    b"\x93NUMPY": arrays.read_npy,
-    b"ply\n": ply.read_ply,
-    b"ply\r": ply.read_ply,
-    b"LASF": las.read_las,
-    b"# .PCD": pcd.read_pcd,
-}
+READERS_BY_FORMAT = {suffix[1:]: reader for suffix, reader in READERS_BY_SUFFIX.items()}
+READERS_BY_FORMAT |= {"points": READERS_BY_SUFFIX[".xyz"], "objects": partial(_read_table, of_points=False)}
 _PICKLE = "is a pickle, which could run code when opened; save the points and ids with numpy.savez"
 ADVICE_BY_SUFFIX = {
     **dict.fromkeys((".pkl", ".pkl.gz", ".pickle", ".pth", ".pt"), _PICKLE),
@@ -65,25 +63,34 @@ ADVICE_BY_SUFFIX = {
 }
 
 
-def load(
-    path: str | Path, *, instance_field: FieldNames = None, label_field: FieldNames = None, units: str | None = None
-) -> Scene:
-    """Read any supported file or scan folder.
-
-    `instance_field` and `label_field` name the field or column that holds object ids and classes, where the file
-    leaves that open; "none" ignores them. `units` is one of m, cm, mm, ft, us-ft and in.
-    """
-    return read(path, instance_field=instance_field, label_field=label_field, units=units).scene
+def load(path: str | Path, **options: Any) -> Scene:
+    """Read any supported file or scan folder. The options are those of `read`."""
+    return read(path, **options).scene
 
 
 def read(
-    path: str | Path, *, instance_field: FieldNames = None, label_field: FieldNames = None, units: str | None = None
+    path: str | Path,
+    *,
+    instance_field: FieldNames = None,
+    label_field: FieldNames = None,
+    units: str | None = None,
+    columns: FieldNames = None,
+    format: str | None = None,
 ) -> Loaded:
-    """As `load`, with the format's name and the reader's notes."""
-    choices = Choices(_names(instance_field), _names(label_field))
+    """The scene, with the format's name and the reader's notes.
+
+    `instance_field` and `label_field` name the field or column that holds object ids and classes, where the file
+    leaves that open; "none" ignores them. `units` is one of m, cm, mm, ft, us-ft and in. `columns` stands in for a
+    table's missing header, as in "id,score,x,y,z". `format` stands in for the suffix, or is "points" or "objects".
+    """
+    columns = columns.replace(",", " ").split() if isinstance(columns, str) else columns
+    choices = Choices(_names(instance_field), _names(label_field), _names(columns), units)
     with reading(path), recording_files() as opened:
-        path = Path(path)
-        reader = _folder_reader(path) if path.is_dir() else _file_reader(path)
+        path, format = Path(path), format and format.lower().lstrip(".")
+        for option, value, known in (("units", units, METRES_PER_UNIT), ("format", format, READERS_BY_FORMAT)):
+            if value and value not in known:
+                raise InputError(f"{option} must be one of {', '.join(known)}, not {value!r}")
+        reader = _folder_reader(path) if path.is_dir() else _file_reader(path, format)
         if reader is None:
             raise InputError("is not the folder of one scan; give a scan's folder or a map file")
         loaded = _without_partial_sizes(reader(path, choices))
@@ -93,14 +100,10 @@ def read(
 
 def save(scene: Scene, path: str | Path) -> None:
     """Write the project's own scene file, which keeps everything; or, given a .ply name, a labelled PLY."""
-    suffix = Path(path).suffix.lower()
-    if suffix == ".ply":
-        write_ply(scene, path)
-    elif READERS_BY_SUFFIX.get(suffix, arrays.read_zip) is arrays.read_zip:
-        with writing(path) as file:
-            write_scene(scene, file)
-    else:
-        raise InputError(f"{path}: a scene cannot be saved as {suffix}; end the name with {SCENE_SUFFIX} or .ply")
+    if check_suffix(path, SCENE_SUFFIX, ".ply", ".npz") == ".ply":
+        return write_ply(scene, path)
+    with writing(path) as file:
+        write_scene(scene, file)
 
 
 def find_scenes(folder: str | Path) -> list[Path]:
@@ -145,8 +148,10 @@ def _folder_reader(folder: Path) -> Reader | None:
     return rscan.read_scan if rscan.semseg_file(folder) else None
 
 
-def _file_reader(path: Path) -> Reader:
-    check_file(path)
+def _file_reader(path: Path, format: str | None) -> Reader:
+    check_file(path, None if path.suffix.lower() == SCENE_SUFFIX else MAX_FILE_BYTES)
+    if format:
+        return READERS_BY_FORMAT[format]
     if path.name in rscan.MESH_NAMES:
         return rscan.read_mesh
     if path.name.endswith(scannet.ENDINGS):
@@ -156,11 +161,6 @@ def _file_reader(path: Path) -> Reader:
     for suffix, advice in ADVICE_BY_SUFFIX.items():
         if path.name.lower().endswith(suffix):
             raise InputError(advice)
-    with path.open("rb") as file:
-        start = file.read(max(map(len, READERS_BY_MAGIC)))
-    for magic, reader in READERS_BY_MAGIC.items():
-        if start.startswith(magic):
-            return reader
-    if path.suffix.lower() not in READERS_BY_SUFFIX:
-        raise InputError(f"is in no format that sgalign reads; convert it to one of {', '.join(READERS_BY_SUFFIX)}")
-    return READERS_BY_SUFFIX[path.suffix.lower()]
+    if path.suffix.lower() not in READERS_BY_SUFFIX and not is_zipfile(path):  # a stored scene may have any name
+        raise InputError(f"has no suffix that sgalign reads ({' '.join(READERS_BY_SUFFIX)}); name one with --format")
+    return READERS_BY_SUFFIX.get(path.suffix.lower(), arrays.read_zip)

@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-import msgspec
 import numpy as np
 
 from sgalign.errors import InputError
@@ -11,10 +10,6 @@ from sgalign.io.files import check_file, foreign_parser, read_array, read_json, 
 MAX_POSES_BYTES = 2**28  # a million poses with every digit
 ROUNDING = 1e-2  # how far from orthonormal a rotation typed with three decimals can be
 TUM_COLUMNS, KITTI_COLUMNS = 8, 12
-
-
-class _Result(msgspec.Struct):
-    T_ref_from_src: list[list[float]] | None
 
 
 def read_pose(path: str | Path) -> np.ndarray:
@@ -59,8 +54,9 @@ def _rigid(tops: np.ndarray) -> np.ndarray:
 def _numbers(path: Path) -> np.ndarray:
     check_file(path, MAX_POSES_BYTES)
     if path.suffix.lower() == ".json":
-        content = read_json(path, _Result | list[list[float]])
-        return np.array(content.T_ref_from_src if isinstance(content, _Result) else content, float)
+        content = read_json(path)
+        with foreign_parser():
+            return np.array(content.get("T_ref_from_src") if isinstance(content, dict) else content, float)
     if path.suffix.lower() == ".npy":
         with path.open("rb") as file, foreign_parser():
             return read_array(file, path.stat().st_size).astype(float)

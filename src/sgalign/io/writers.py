@@ -1,11 +1,10 @@
 """Results as files that other programs read. Every one appears whole or not at all."""
 
-from __future__ import annotations
-
 import csv
 import io
 import json
 from collections.abc import Iterable, Sequence
+from itertools import count, islice
 from pathlib import Path
 
 import numpy as np
@@ -19,10 +18,17 @@ from sgalign.scene import Scene
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 LARGEST_PLY_ID = 2**31 - 1  # the widest integer that every PLY reader takes
-MAX_COMMENT_LABEL = 75  # characters: escaped, they stay within the 1,024 bytes that Open3D allows a header line
+COMMENT_CHARACTERS = 75  # of a label: escaped, they stay within the 1,024 bytes that Open3D allows a header line
 WRITE_BLOCK_ROWS = 2**20
 UNLABELLED_GREY = 160
 COLOURS = ("red", "green", "blue")
+
+
+def check_suffix(path: str | Path, *suffixes: str) -> str:
+    """The name's suffix, which must be one of these: under another, no program would read the file rightly."""
+    if (suffix := Path(path).suffix.lower()) not in suffixes:
+        raise InputError(f"{path}: cannot be saved as {suffix or 'that'}; end the name with {' or '.join(suffixes)}")
+    return suffix
 
 
 def pose_text(T: np.ndarray) -> str:
@@ -31,6 +37,7 @@ def pose_text(T: np.ndarray) -> str:
 
 
 def write_pose(T: np.ndarray, path: str | Path) -> None:
+    check_suffix(path, ".txt")
     write_file(path, pose_text(T))
 
 
@@ -41,6 +48,7 @@ def spreadsheet_text(text: str) -> str:
 
 def write_csv(path: str | Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Strings are quoted and kept from being read as formulas; None is an empty cell."""
+    check_suffix(path, ".csv")
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerow(map(spreadsheet_text, header))
     # The quotes keep a label whole in a spreadsheet that splits at semicolons.
@@ -62,6 +70,7 @@ def write_ply(scene: Scene, path: str | Path, sources: np.ndarray | None = None)
 
     `sources` numbers the scan that each vertex came from.
     """
+    check_suffix(path, ".ply")
     points, nodes = scene.vertices, scene.vertex_nodes
     ids_fit = all(0 < node <= LARGEST_PLY_ID for node in scene.ids)
     numbers = scene.ids if ids_fit else range(1, len(scene.ids) + 1)
@@ -72,8 +81,9 @@ def write_ply(scene: Scene, path: str | Path, sources: np.ndarray | None = None)
         "ply",
         "format binary_little_endian 1.0",
         *(
-            f"{OBJECT_COMMENT} {json.dumps([number, node, scene.labels.get(node, '')[:MAX_COMMENT_LABEL]])}"
+            f"{OBJECT_COMMENT} {json.dumps([number, node, scene.labels.get(node, '')[at : at + COMMENT_CHARACTERS]])}"
             for number, node in zip(numbers, scene.ids, strict=True)
+            for at in range(0, len(scene.labels.get(node) or " "), COMMENT_CHARACTERS)
         ),
         f"element vertex {len(points)}",
         *(f"property {kind} {name}" for name, kind in types.items()),
@@ -102,7 +112,8 @@ def write_merged(src: Scene, ref: Scene, found: Alignment, path: str | Path) -> 
         raise InputError(f"{path}: there is no pose to merge by ({found.reason})")
     partners = {match.src_id: match.ref_id for match in found.matches}
     unmatched = [node for node in src.ids if node not in partners]
-    fresh = _unused_ids(ref.ids, len(unmatched))
+    start = 1 + max((node for node in ref.ids if 0 < node < LARGEST_PLY_ID), default=0)
+    fresh = list(islice((node for node in count(start) if node not in ref.index), len(unmatched)))
     merged_ids = partners | dict(zip(unmatched, fresh, strict=True))
     ids = (*ref.ids, *fresh)
     position = {node: index for index, node in enumerate(ids)}
@@ -121,10 +132,3 @@ def write_merged(src: Scene, ref: Scene, found: Alignment, path: str | Path) -> 
         attributes={},
     )
     write_ply(merged, path, np.repeat(np.array([0, 1], np.uint8), [len(ref.vertices), len(src_points)]))
-
-
-def _unused_ids(used: Sequence[int], count: int) -> list[int]:
-    """Ids after the largest that fits a PLY, skipping any in use."""
-    taken = set(used)
-    start = 1 + max((node for node in taken if 0 < node < LARGEST_PLY_ID), default=0)
-    return [node for node in range(start, start + count + len(taken)) if node not in taken][:count]

@@ -1,7 +1,5 @@
 """SceneGraphFusion's output: segments in `inseg.ply`, their classes and relations in `predictions.json`."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 from pathlib import Path
@@ -17,6 +15,7 @@ from sgalign.io.loaded import Choices, Loaded
 CLOUD_NAME, GRAPH_NAME = "inseg.ply", "predictions.json"
 SEGMENT_FIELD = "label"
 NO_RELATION = "none"
+NEGLIGIBLE_PROBABILITY = 1e-5  # beside a float32 that rounds to 1, the rest add up to less
 
 Scores = dict[str, float | None]
 """The logarithm of each name's probability."""
@@ -39,7 +38,9 @@ def read_fusion(path: Path, choices: Choices) -> Loaded:
     if not graph_file.is_file():
         return replace(loaded, notes=(*loaded.notes, f"{GRAPH_NAME} is missing, so the segments have no labels"))
     with reading(graph_file):
-        prediction = _prediction(read_json(graph_file, dict[str, _Prediction]), folder.absolute().name)
+        by_scan, scan = read_json(graph_file, dict[str, _Prediction]), folder.absolute().name
+        if (prediction := by_scan.get(next(iter(by_scan)) if len(by_scan) == 1 else scan)) is None:
+            raise InputError(f"holds {len(by_scan)} scans and none is {scan}; name the folder after its scan")
         labels = {node: name for node, value in prediction.nodes.items() for name in _chosen(value)}
         relations = [
             (*pair.split("_"), name)
@@ -50,20 +51,13 @@ def read_fusion(path: Path, choices: Choices) -> Loaded:
         return replace(loaded, scene=described(loaded.scene, labels, relations=relations))
 
 
-def _prediction(by_scan: dict[str, _Prediction], folder_name: str) -> _Prediction:
-    if len(by_scan) == 1:
-        return next(iter(by_scan.values()))
-    if folder_name not in by_scan:
-        raise InputError(f"holds {len(by_scan)} scans and none is {folder_name}; name the folder after its scan")
-    return by_scan[folder_name]
-
-
 def _chosen(value: str | list[str] | Scores) -> list[str]:
     """The names that a prediction settles on."""
     if not isinstance(value, dict):
         return [value] if isinstance(value, str) else value
     scores = {name: score for name, score in value.items() if score is not None}
-    # The writer puts 0 for log(0) as well as for log(1). Where the others hold the probability, it means the first.
-    if sum(math.exp(score) for score in scores.values() if score < 0) > 0.5:
-        scores = {name: score for name, score in scores.items() if score != 0}
-    return [max(scores, key=scores.__getitem__)] if scores else []
+    # The writer puts 0 for log(0) as well as for log(1). It means certainty only where the others have nothing.
+    unsure = {name: score for name, score in scores.items() if score < 0}
+    if sum(map(math.exp, unsure.values())) > NEGLIGIBLE_PROBABILITY:
+        return [max(unsure, key=unsure.__getitem__)]
+    return list(certain) if len(certain := scores.keys() - unsure.keys()) == 1 else []

@@ -1,7 +1,5 @@
 """The layouts of 3RScan, 3DSSG and the sub-scans that SGAligner's scripts cut from them."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
@@ -170,7 +168,7 @@ def read_mesh(path: Path, choices: Choices) -> Loaded:
     """A scan's mesh or data.npy, named from the files around it. Without those, class numbers are the labels."""
     with reading(path):
         check_file(path)
-        loaded = read_npy(path, choices) if path.suffix == ".npy" else read_ply(path, choices)
+        loaded = read_npy(path, choices) if path.suffix == ".npy" else read_ply(path, choices, as_surface=False)
     graph = read_graph(path.parent)
     scene, notes = loaded.scene, loaded.notes
     if choices.label_fields:
@@ -207,13 +205,11 @@ def read_semseg(path: Path) -> Scene:
 def read_graph(folder: str | Path) -> Graph:
     """What a scan's semseg and the download's objects and relationships files say of it."""
     folder = Path(folder).absolute()
-    labels: dict[int, str] = {}
-    if semseg := semseg_file(folder):
-        labels = {group.object_id: group.label for group in read_json(semseg, _Semseg).seg_groups}
+    groups = read_json(semseg, _Semseg).seg_groups if (semseg := semseg_file(folder)) else []
     objects = _annotations(folder, "objects", _Object)
     relations = _annotations(folder, "relationships", tuple[int, int, Any, str])
     return Graph(
-        labels={entry.id: entry.label for entry in objects if entry.label} | labels,
+        labels={entry.id: entry.label for entry in objects if entry.label} | {g.object_id: g.label for g in groups},
         relations=tuple(dict.fromkeys((subject, target, name) for subject, target, _, name in relations)),
         attributes={entry.id: tuple(word for kind in entry.attributes.values() for word in kind) for entry in objects},
     )
@@ -280,10 +276,8 @@ def _rooms(path: Path, stamp: tuple[int, int]) -> tuple[Room, ...]:
 
 def _rescan(entry: _Rescan) -> Rescan:
     rigid = [_Rigid(item, item) if isinstance(item, int) else item for item in entry.rigid]
-    moved = (
-        Move(item.instance_reference, item.instance_rescan, _pose(item.transform), item.symmetry) for item in rigid
-    )
-    return Rescan(entry.reference, _pose(entry.transform), tuple(moved), entry.nonrigid, entry.removed)
+    moved = tuple(Move(r.instance_reference, r.instance_rescan, _pose(r.transform), r.symmetry) for r in rigid)
+    return Rescan(entry.reference, _pose(entry.transform), moved, entry.nonrigid, entry.removed)
 
 
 def _swappable(swaps: list[_Swap]) -> frozenset[int]:

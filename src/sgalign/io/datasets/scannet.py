@@ -1,7 +1,5 @@
 """A ScanNet scan folder: a mesh, its vertices grouped into segments, and the segments grouped into objects."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import msgspec

@@ -1,7 +1,5 @@
 """Numpy's files: a plain or structured .npy, and an .npz of named arrays."""
 
-from __future__ import annotations
-
 import zipfile
 from dataclasses import replace
 from pathlib import Path
@@ -37,11 +35,8 @@ def plain_cloud(array: np.ndarray, choices: Choices, format: str) -> Loaded:
         raise InputError(f"holds {array.dtype} of shape {array.shape}; a cloud is numbers of shape (n, 3), x y z")
     if array.shape == (4, 4) and array[3].tolist() == [0, 0, 0, 1]:
         raise InputError("is a 4x4 transform, not a map; a transform goes with --initial")
-    points = array[:, :3]
     fields = {str(number + 1): array[:, number] for number in range(3, array.shape[1])}
-    if fields and choices.instance_fields:
-        return cloud(fields, choices, format, points)
-    return nameless_cloud(fields, format, points)
+    return nameless_cloud(fields, choices, format, array[:, :3])
 
 
 def read_zip(path: Path, choices: Choices) -> Loaded:
@@ -74,9 +69,7 @@ def _npz_cloud(arrays: dict[str, np.ndarray], choices: Choices) -> Loaded:
         if name not in per_point:
             raise InputError(f"{name} has shape {arrays[name].shape}; give one id for each point")
     loaded = cloud(per_point, choices, ".npz", points[:, :3] if points is not None and points.ndim == 2 else points)
-    scene = loaded.scene
-    if (viewpoints := _first(arrays, ("viewpoints",))) is not None:
-        scene = with_viewpoints(scene, viewpoints)
+    scene = with_viewpoints(loaded.scene, _first(arrays, ("viewpoints",)))
     if listed_ids is not None and listed_ids.shape != rows:
         scene = _with_graph(scene, listed_ids, arrays)
     elif (labels := _first(arrays, ("labels",))) is not None and labels.shape != rows and scene.ids:
@@ -104,10 +97,6 @@ def _with_graph(scene: Scene, ids: np.ndarray, arrays: dict[str, np.ndarray]) ->
             raise InputError(f"{name} has shape {values.shape} and the ids {ids.shape}; give one row for each id")
         return dict(zip(ids.tolist(), values.tolist(), strict=True))
 
-    relations = _first(arrays, ("relations",))
-    return described(
-        scene,
-        {node: label_text(label) for node, label in by_id("labels").items()} or scene.labels,
-        relations=None if relations is None else relations.tolist(),
-        features=by_id("features"),
-    )
+    relations = [edge for name in named(arrays, ("relations",))[:1] for edge in np.atleast_1d(arrays[name]).tolist()]
+    labels = {node: label_text(label) for node, label in by_id("labels").items()} or scene.labels
+    return described(scene, labels, relations=relations, features=by_id("features"))

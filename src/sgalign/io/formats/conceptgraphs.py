@@ -1,7 +1,5 @@
 """ConceptGraphs' object JSON, with its edge JSON where that lies beside it."""
 
-from __future__ import annotations
-
 import json
 from pathlib import Path
 
@@ -10,12 +8,10 @@ import numpy as np
 
 from sgalign.io.fields import label_text
 from sgalign.io.files import read_json
-from sgalign.io.loaded import Loaded
+from sgalign.io.loaded import Loaded, Triple
 from sgalign.scene import Relation, Scene
 
 OBJECTS_PREFIX, EDGES_PREFIX = "obj_json", "edge_json"
-
-Triple = tuple[float | None, float | None, float | None]
 
 
 class _Object(msgspec.Struct):

@@ -1,7 +1,5 @@
 """Hydra's scene graphs in Spark-DSG's JSON, old and current. The object layer gives the nodes."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import msgspec
@@ -10,7 +8,7 @@ import numpy as np
 from sgalign.errors import InputError
 from sgalign.io.fields import described, with_viewpoints
 from sgalign.io.files import decode_json
-from sgalign.io.loaded import Loaded
+from sgalign.io.loaded import Loaded, Triple
 from sgalign.scene import Scene
 
 OBJECT_LAYER = 2  # shared with the robot's own poses
@@ -19,18 +17,22 @@ NO_CLASS = 2**32 - 1
 NO_CLASS_NAME = "unknown"
 EDGE_PREDICATE = "connected to"  # Spark-DSG's edges have no names
 
-Triple = tuple[float | None, float | None, float | None]  # NaN is written as null
-
 
 class _Box(msgspec.Struct):
     type: str | int = "INVALID"
     dimensions: Triple | None = None
     min: Triple | None = None  # the old format has the corners instead
     max: Triple | None = None
+    world_P_center: Triple | None = None
+    world_R_center: dict[str, float] | None = None
 
 
 class _Matrix(msgspec.Struct):
     data: list[float] | None = None
+
+
+class _Mesh(msgspec.Struct):
+    points: list[Triple] = []
 
 
 class _Attributes(msgspec.Struct):
@@ -40,6 +42,7 @@ class _Attributes(msgspec.Struct):
     bounding_box: _Box | None = None
     semantic_feature: _Matrix | list[float] | None = None
     mesh_connections: list[int] = []
+    mesh: _Mesh | None = None  # Khronos gives each object its own, in the frame of its box
 
 
 class _Node(msgspec.Struct):
@@ -56,10 +59,6 @@ class _Edge(msgspec.Struct):
 
 class _Metadata(msgspec.Struct):
     labelspaces: dict[str, list[tuple[int, str]]] = {}
-
-
-class _Mesh(msgspec.Struct):
-    points: list[Triple] = []
 
 
 class _Graph(msgspec.Struct):
@@ -90,9 +89,8 @@ def read_hydra(content: bytes) -> Loaded:
         np.array([attributes.position for _, attributes in objects], float),
         sizes=np.array([_size(attributes.bounding_box) for _, attributes in objects]),
     )
-    if graph.mesh and graph.mesh.points:
-        vertices = {node.id: attributes.mesh_connections for node, attributes in objects}
-        scene = _on_mesh(scene, np.array(graph.mesh.points, float), vertices)
+    if any(mesh and mesh.points for mesh in (graph.mesh, *(attributes.mesh for _, attributes in objects))):
+        scene = _on_mesh(scene, graph.mesh or _Mesh(), {node.id: attributes for node, attributes in objects})
     path = np.array([attributes.position for _, attributes in layer if attributes.type == AGENT_TYPE], float)
     return Loaded(with_viewpoints(described(scene, labels, **links), path), "Hydra scene graph")
 
@@ -104,24 +102,35 @@ def _label(number: int, names: dict[int, str]) -> str:
 
 def _feature(attributes: _Attributes) -> list[float] | None:
     feature = attributes.semantic_feature
-    return feature.data if isinstance(feature, _Matrix) else feature
+    vector = feature.data if isinstance(feature, _Matrix) else feature
+    return None if vector == [0] else vector  # Khronos's mark for no feature
 
 
 def _size(box: _Box | None) -> np.ndarray:
     """The box's edge lengths; NaN where the object has none."""
-    if box is not None and box.type != "INVALID":
-        if box.dimensions:
-            return np.array(box.dimensions, float)
-        if box.min and box.max:
-            return np.array(box.max, float) - np.array(box.min, float)
-    return np.full(3, np.nan)
+    if box is None or box.type == "INVALID" or not (box.dimensions or (box.min and box.max)):
+        return np.full(3, np.nan)
+    return np.array(box.dimensions, float) if box.dimensions else np.array(box.max, float) - np.array(box.min, float)
 
 
-def _on_mesh(objects: Scene, points: np.ndarray, vertices: dict[int, list[int]]) -> Scene:
-    """The objects on the graph's mesh. Each also keeps its own position as a point, in case it owns no vertex."""
-    numbers = np.zeros(len(points), int)
+def _own_points(attributes: _Attributes) -> np.ndarray:
+    """The object's own mesh; or else its position, so that it has a point even if it owns no vertex of the graph's."""
+    if not (attributes.mesh and attributes.mesh.points):
+        return np.array([attributes.position], float)
+    from scipy.spatial.transform import Rotation
+
+    box = attributes.bounding_box or _Box()
+    rotation = Rotation.from_quat([(box.world_R_center or {"w": 1}).get(part, 0) for part in "xyzw"])
+    centre = np.array(box.world_P_center or attributes.position, float)
+    return rotation.apply(np.array(attributes.mesh.points, float)) + centre
+
+
+def _on_mesh(objects: Scene, mesh: _Mesh, attributes: dict[int, _Attributes]) -> Scene:
+    numbers = np.zeros(len(mesh.points), int)
     for number, node in enumerate(objects.ids, start=1):
-        numbers[[vertex for vertex in vertices[node] if 0 <= vertex < len(points)]] = number
-    own_numbers = np.arange(1, len(objects.ids) + 1)
-    scene = Scene.from_points(np.vstack([points, objects.centres]), np.concatenate([numbers, own_numbers]))
-    return replace(objects, points=scene.points, point_nodes=scene.point_nodes, dropped=objects.dropped + scene.dropped)
+        numbers[[vertex for vertex in attributes[node].mesh_connections if 0 <= vertex < len(numbers)]] = number
+    own = [_own_points(attributes[node]) for node in objects.ids]
+    numbers = np.append(numbers, np.repeat(np.arange(1, len(own) + 1), list(map(len, own))))
+    scene = Scene.from_points(np.vstack([np.array(mesh.points, float).reshape(-1, 3), *own]), numbers)
+    nodes = np.array([*scene.ids, 0], np.int32)[scene.point_nodes] - 1
+    return replace(objects, points=scene.points, point_nodes=nodes, dropped=objects.dropped + scene.dropped)

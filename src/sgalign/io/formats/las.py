@@ -1,9 +1,8 @@
 """LAS and LAZ, through laspy."""
 
-from __future__ import annotations
-
-import re
+import math
 import struct
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -12,9 +11,9 @@ import numpy as np
 
 from sgalign.errors import InputError, require
 from sgalign.io.fields import FIELD_NAMES, cloud, named
-from sgalign.io.files import cut_off, foreign_parser
-from sgalign.io.loaded import METRES_PER_UNIT, Choices, Loaded
-from sgalign.scene import MAX_POINTS, check_count
+from sgalign.io.files import check_points, cut_off, foreign_parser
+from sgalign.io.loaded import IN_DEGREES, METRES_PER_UNIT, Choices, Loaded
+from sgalign.scene import MAX_POINTS
 
 CHUNK_BYTES = 2**25
 # In the public header block: the offset to the points, the number of variable-length records, the point format.
@@ -25,11 +24,10 @@ COMPRESSED_BIT = 0x80
 ITEMS_OFFSET, ITEM = 34, struct.Struct("<HH2x")
 LAYERS_BY_ITEM = {10: 9, 11: 1, 12: 2, 13: 1}  # the point, its colour, colour with infrared, its wave packet
 EXTRA_BYTES_ITEM = 14  # a layer for each byte
-# GeoTIFF keys, and EPSG's codes for units of length.
-MODEL_KEY, HORIZONTAL_UNIT_KEY, VERTICAL_UNIT_KEY = 1024, 3076, 4099
-GEOGRAPHIC_MODEL = 2
-UNITS_BY_CODE = {9001: "m", 9002: "ft", 9003: "us-ft"}
-WKT_UNIT_FACTOR = re.compile(r'UNIT\[\s*"[^"]*"\s*,\s*(\d+\.?\d*)')
+# GeoTIFF's keys that laspy leaves unread, and EPSG's codes for units of length.
+MODEL_KEY, HORIZONTAL_UNIT_KEY, VERTICAL_SYSTEM_KEY, VERTICAL_UNIT_KEY = 1024, 3076, 4096, 4099
+PROJECTED_MODEL, GEOGRAPHIC_MODEL = 1, 2
+METRES_BY_CODE = {9001: 1.0, 9002: METRES_PER_UNIT["ft"], 9003: METRES_PER_UNIT["us-ft"]}
 
 
 def read_las(path: Path, choices: Choices) -> Loaded:
@@ -39,15 +37,13 @@ def read_las(path: Path, choices: Choices) -> Loaded:
         _check_counts(file, size_bytes)
         reader = laspy.open(file, closefd=False, laz_backend=laspy.LazBackend.Lazrs, read_evlrs=False)
         header = reader.header
-        check_count(header.point_count, MAX_POINTS, "points")
-        stored_bytes = 0 if header.are_points_compressed else header.point_count * header.point_format.size
-        if header.offset_to_point_data + stored_bytes > size_bytes:
-            raise cut_off(f"its header lists {header.point_count:,} points, and fewer follow")
-        if header.point_count == 0:
-            raise InputError("there are no points; export the cloud again")
+        check_points(header.point_count)
         if header.are_points_compressed:
             _check_chunks(path, header)
-        units, height_units = _units(header)
+        if header.start_of_first_evlr + header.number_of_evlrs * RECORD_HEADER_BYTES > size_bytes:
+            raise cut_off("its last records, which may name its units, are missing")
+        header.read_evlrs(file)
+        unit_m, height_unit_m = _units_m(header, choices.units)
         dimensions = list(header.point_format.dimension_names)
         wanted = named(dimensions, (*FIELD_NAMES, *choices.instance_fields, *choices.label_fields))
         parts: dict[str, list[np.ndarray]] = {name: [] for name in ("x", "y", "z", *wanted)}
@@ -56,25 +52,19 @@ def read_las(path: Path, choices: Choices) -> Loaded:
                 for name, arrays in parts.items():
                     arrays.append(np.array(chunk[name]))
     fields = {name: np.concatenate(parts.pop(name)) for name in list(parts)}
-    fields |= _without_no_data(fields, header)
+    for extra in (extra for record in header.vlrs.get("ExtraBytesVlr") for extra in record.extra_bytes_structs):
+        values, mark = fields.get(extra.format_name()), 0 if extra.no_data is None else extra.no_data[0]
+        if values is not None and mark > 0 and values.dtype != np.uint64:  # that has no exact type with room for -1
+            fields[extra.format_name()] = np.where(values == mark, -1 if values.dtype == np.int64 else np.nan, values)
     points = np.stack([fields.pop(axis) for axis in "xyz"], axis=1)
     if len(points) < header.point_count:
         raise cut_off(f"its header lists {header.point_count:,} points, and {len(points):,} follow")
-    points[:, 2] *= METRES_PER_UNIT[height_units] / METRES_PER_UNIT[units]
+    known = (name for name, metres in METRES_PER_UNIT.items() if math.isclose(metres, unit_m, rel_tol=1e-7))
+    units = choices.units or next(known, None)  # `read` converts from a unit that has a name
+    points *= np.array([unit_m, unit_m, height_unit_m]) / (unit_m if units else 1)
     # Unread dimensions are still offered by name when the caller asks for a field that does not exist.
     unread = {name: np.empty(0) for name in dimensions if name not in ("X", "Y", "Z")}
-    return replace(cloud(unread | fields, choices, "LAS", points), units=units)
-
-
-def _without_no_data(fields: dict[str, np.ndarray], header: Any) -> dict[str, np.ndarray]:
-    """The extra dimensions that declare a value for "no data", with -1 in its place."""
-    declared = (extra for record in header.vlrs.get("ExtraBytesVlr") for extra in record.extra_bytes_structs)
-    marks = {extra.format_name(): extra.no_data[0] for extra in declared if extra.no_data is not None}
-    return {
-        name: np.where(values == marks[name], np.int8(-1), values)
-        for name, values in fields.items()
-        if name in marks and marks[name] > 0 and values.dtype != np.uint64  # those have no type in common with -1
-    }
+    return replace(cloud(unread | fields, choices, "LAS", points), units=units or "m")
 
 
 def _check_counts(file: BinaryIO, size_bytes: int) -> None:
@@ -125,18 +115,32 @@ def _check_chunks(path: Path, header: Any) -> None:
         raise cut_off(f"its header lists {header.point_count:,} points, and fewer follow")
 
 
-def _units(header: Any) -> tuple[str, str]:
-    """The horizontal and vertical units that the coordinate system spells out; metres where it names none."""
-    keys = {key.id: key.value_offset for vlr in header.vlrs.get("GeoKeyDirectoryVlr") for key in vlr.geo_keys}
-    wkt = "".join(vlr.string for vlr in header.vlrs.get("WktCoordinateSystemVlr"))
-    if keys.get(MODEL_KEY) == GEOGRAPHIC_MODEL or ("GEOGC" in wkt and "PROJC" not in wkt):
-        raise InputError("its coordinates are longitude and latitude; project them to metres first, to UTM for one")
-    flat_wkt, _, height_wkt = wkt.partition("VERT")
-    units = UNITS_BY_CODE.get(keys.get(HORIZONTAL_UNIT_KEY, 0)) or _wkt_units(flat_wkt) or "m"
-    return units, UNITS_BY_CODE.get(keys.get(VERTICAL_UNIT_KEY, 0)) or _wkt_units(height_wkt) or units
-
-
-def _wkt_units(wkt: str) -> str | None:
-    """The last unit in a system's text is that of its own axes."""
-    factors = [float(factor) for factor in WKT_UNIT_FACTOR.findall(wkt)[-1:]]
-    return next((name for name, metres in METRES_PER_UNIT.items() for f in factors if abs(f - metres) < 1e-8), None)
+def _units_m(header: Any, given: str | None) -> tuple[float, float]:
+    """The metres in a horizontal and in a vertical unit. Units given against the file's hold for both."""
+    records = [record for record in (*header.vlrs, *(header.evlrs or ())) if record.user_id == "LASF_Projection"]
+    if not records:
+        return 1.0, 1.0
+    pyproj = require("pyproj", "formats")
+    keys = {key.id: key.value_offset for record in records for key in getattr(record, "geo_keys", ())}
+    try:
+        crs = header.parse_crs()
+        # A projection of the file's own comes back as the geographic system under it; the keys have its units.
+        crs = None if crs and crs.is_geographic and keys.get(MODEL_KEY) == PROJECTED_MODEL else crs
+        axes = crs.axis_info if crs else []
+        nested = "".join(getattr(record, "string", "") for record in records).partition("VERTCS[")[2]
+        if len(axes) < 3 and nested:  # libLAS puts the vertical system inside the other, where PROJ skips it
+            axes = [*axes, *pyproj.CRS.from_wkt(f"VERT_CS[{nested}").axis_info]
+    except pyproj.exceptions.CRSError as error:
+        if not given:
+            raise InputError("its coordinate system cannot be understood; give its units with --units") from error
+        crs, axes = None, []
+    if crs.is_geographic if crs else keys.get(MODEL_KEY) == GEOGRAPHIC_MODEL:
+        raise InputError(IN_DEGREES)
+    with suppress(pyproj.exceptions.CRSError):  # the key may be absent, or hold the code of a datum
+        axes = [*axes, *pyproj.CRS.from_epsg(keys.get(VERTICAL_SYSTEM_KEY, 0)).axis_info]
+    axes = [axis for axis in axes if axis.unit_conversion_factor != 1 or "foot" not in axis.unit_name.lower()]
+    flat, up = ([a.unit_conversion_factor for a in axes if (a.direction == "up") == is_up] for is_up in (False, True))
+    unit_m = METRES_BY_CODE.get(keys.get(HORIZONTAL_UNIT_KEY, 0)) or next(iter(flat), 1.0)
+    if given and not math.isclose(METRES_PER_UNIT[given], unit_m, rel_tol=1e-5):  # the two feet count as one
+        return 1.0, 1.0
+    return unit_m, METRES_BY_CODE.get(keys.get(VERTICAL_UNIT_KEY, 0)) or next(iter(up), unit_m)

@@ -29,7 +29,8 @@ def write_scene(scene: Scene, file: IO[bytes]) -> None:
     """The same scene always gives the same bytes: the members carry no dates."""
     graph = _Graph(VERSION, scene.ids, dict(scene.labels), scene.relations, dict(scene.attributes), scene.dropped)
     arrays = {name: getattr(scene, name) for name in _ARRAYS}
-    arrays["points"] = _single_if_exact(scene.points)
+    if np.array_equal(single := scene.points.astype(np.float32), scene.points):
+        arrays["points"] = single
     arrays["point_nodes"] = scene.point_nodes.astype(np.min_scalar_type(-len(scene.ids) - 1))
     with zipfile.ZipFile(file, "w") as archive:
         archive.writestr(zipfile.ZipInfo(GRAPH_MEMBER), msgspec.json.encode(graph))
@@ -70,11 +71,6 @@ def decode_scene(content: bytes) -> Scene:
         if GRAPH_MEMBER not in archive.namelist():
             raise ValueError(f"it has no {GRAPH_MEMBER}")
         return read_scene(archive)
-
-
-def _single_if_exact(points: np.ndarray) -> np.ndarray:
-    single = points.astype(np.float32)
-    return single if np.array_equal(single, points) else points
 
 
 def _check_agreement(graph: _Graph, arrays: dict[str, np.ndarray]) -> None:
