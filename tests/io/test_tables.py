@@ -221,3 +221,8 @@ def test_small_things_are_not_taken_for_degrees(tmp_path):
 def test_the_format_says_whether_rows_are_points_or_objects(table):
     assert load(table("1.5 2 3\n4 5 6\n"), format="points").has_points
     assert load(table("1.5 2 3\n4 5 6\n", "a.xyz"), format="objects").ids == (1, 2)
+
+
+def test_a_faults_line_counts_titles_and_empty_rows(table):
+    with pytest.raises(InputError, match="line 7 has 2 cells"):
+        load(table("Robot 2\n\n" + CLEAN.replace("4,chair", "\n5,bed\n4,chair")))

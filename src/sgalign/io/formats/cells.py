@@ -85,10 +85,10 @@ class Layout:
 class Cells:
     """The columns that a layout uses, as text, less comments, totals, empty rows and the header's repeats."""
 
-    def __init__(self, body: bytes, layout: Layout) -> None:
+    def __init__(self, content: bytes, layout: Layout) -> None:
         self.layout = layout
         used = sorted({0, *layout.centre, *layout.ids, *layout.label, *layout.sizes, *layout.features})
-        table, lines = _split(body, layout, used)
+        table, lines = _split(content, layout, used)
         columns = {column: pc.utf8_trim_whitespace(table[str(column)]) for column in used}
         remark = f"(?i)^({TOTALS}|#|//)" if layout.delimiter == SPACES else f"(?i)^({TOTALS})"
         kept = sum(pc.binary_length(cells).to_numpy() for cells in columns.values()) > 0
@@ -107,7 +107,8 @@ class Cells:
         if mark == ",":
             cells = pc.replace_substring(pc.replace_substring(cells, ".", "\0"), ",", ".")
         try:
-            return pc.if_else(pc.equal(cells, ""), "nan", cells).cast(pa.float64()).to_numpy()
+            blank = pc.equal(cells, "")
+            return (pc.if_else(blank, "nan", cells) if pc.any(blank).as_py() else cells).cast(pa.float64()).to_numpy()
         except pa.ArrowInvalid:  # some are grouped, marked as missing, or wrong
             values, codes = self.distinct(column, number)
         wanted = f"a number with a decimal {'point' if mark == '.' else 'comma'}"
@@ -126,31 +127,33 @@ class Cells:
             raise InputError(f"line {self.lines[row]}, column {self.layout.names[column]}: {cell!r} {complaint}")
 
 
-def _split(body: bytes, layout: Layout, used: list[int]) -> tuple[pa.Table, np.ndarray]:
+def _split(content: bytes, layout: Layout, used: list[int]) -> tuple[pa.Table, np.ndarray]:
     """The rows, and the line of each. Those of another width than the table come last."""
     if layout.delimiter == SPACES:  # Arrow takes every space for a separator
-        body = body.replace(b"\t", b" ")
-        while b"  " in body:
-            body = body.replace(b"  ", b" ")
-        body = body.replace(b"\n ", b"\n").replace(b" \n", b"\n").strip(b" ") or b"\n"
+        content = content.replace(b"\t", b" ")
+        while b"  " in content:
+            content = content.replace(b"  ", b" ")
+        content = content.replace(b"\n ", b"\n").replace(b" \n", b"\n").strip(b" ")
     odd: dict[int, str] = {}
 
     def set_aside(row: Any) -> str:
-        odd[layout.first_line + row.number - 1] = row.text
+        odd[row.number] = row.text
         return "skip"
 
+    names, above = list(map(str, range(len(layout.names)))), layout.first_line - 1
     schema = pa.schema((str(column), pa.string()) for column in used)
     table = pyarrow.csv.read_csv(
-        pa.py_buffer(body),
-        pyarrow.csv.ReadOptions(use_threads=False, column_names=list(map(str, range(len(layout.names))))),
+        pa.py_buffer(content),
+        pyarrow.csv.ReadOptions(use_threads=False, column_names=names, skip_rows=above),
         pyarrow.csv.ParseOptions(
             delimiter=layout.delimiter, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=set_aside
         ),
         pyarrow.csv.ConvertOptions(column_types=schema, include_columns=schema.names),
     )
     lines = layout.first_line + np.arange(len(table) + len(odd))
-    if b'"' in body and len(lines) <= body.rstrip().count(b"\n"):  # Arrow lets a stray quote swallow the rows after it
-        split_rows(body.decode().split("\n"), layout.delimiter, strict=True)
+    # Arrow lets a stray quote swallow the rows after it.
+    if b'"' in content and above + len(lines) <= content.rstrip().count(b"\n"):
+        split_rows(content.decode().split("\n")[above:], layout.delimiter, strict=True)
     fitted = [_fitted(line, row, layout) for line, row in odd.items()]
     mended = pa.table({str(column): [cells[column] for cells in fitted] for column in used}, schema)
     odd_lines = np.array(list(odd), int)

@@ -37,8 +37,7 @@ def read_table(path: Path, choices: Choices, of_points: bool | None = None) -> L
     if head[0].casefold().startswith("ncols"):
         raise InputError("is a raster of heights, not a table; convert it to x, y, z rows, as gdal_translate does")
     layout = find_layout(head, choices, xyz_first=bool(of_points))
-    cells = Cells(content[len("".join(head[: layout.first_line - 1]).encode()) :] or b"\n", layout)
-    if not len(cells.lines):
+    if len(head) < layout.first_line or not len((cells := Cells(content, layout)).lines):
         raise InputError("has a header and no rows; export the table again")
     xyz, notes = cells.numbers(layout.centre), []
     if len(layout.centre) == 2:
