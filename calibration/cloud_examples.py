@@ -1,169 +1,196 @@
-"""Pairs of clouds cut from real and generated rooms, and degraded in the ways that real maps are."""
+"""Pairs of clouds from every kind of place: rooms, real drives, and generated places under several sensors."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
-from examples import SPLIT_OFFSET, Example, Rng, make_example, pick
-from scipy.spatial import cKDTree
-from scipy.spatial.transform import Rotation
+from examples import Example, Rng, make_example, pick
+from kinds import Kind
+from network import Recipe
+from room_examples import generated_rooms, labelled, near, real_rooms
 
 from sgalign import Scene
-from sgalign.synthetic import camera_sweep, make_room, visible
+from sgalign.aligner.clouds.measure import CONTRADICTIONS
+from sgalign.aligner.clouds.stages import CLOUDS
+from sgalign.geometry.rigid import make_pose, moved
+from sgalign.synthetic import degrading, places, sensors
+from sgalign.synthetic.cutting import Excerpt
+from sgalign.synthetic.solids import Form, Place
 
-SWEEPS_PER_SCAN = 40
-GENERATED_ROOMS, EMPTY_ROOMS, SWEEPS_PER_GENERATED_ROOM = 40, 20, 10
-MIN_POINTS = 1500
-NEAR_M, APART_M = 0.05, 0.3
-MIN_OVERLAP = 0.08
-ATTEMPTS = 12
-
-# Each choice with how often it is made. Hard cases are far commoner than in use, since they decide the fit.
-RELATIONS = {"overlap": 0.52, "apart": 0.23, "strangers": 0.24, "scaled": 0.01}
-MOST_OVERLAP = {0.3: 1, 0.5: 1, 1.0: 1}
-LABELLINGS = {"labelled": 0.36, "nameless": 0.2, "predicted": 0.28, "misnamed": 0.05, "bare": 0.11}
-NOISES_M = {0.0: 0.15, 0.01: 0.7, 0.02: 0.1, 0.03: 0.05}
-DRIFTS_M = {0.0: 0.7, 0.01: 0.15, 0.025: 0.15}
-CHANGED_SHARES = {0.0: 0.8, 0.15: 0.2}
-SHELL = ("floor", "wall", "ceiling")
-MISSED_SHARE = SPLIT_SHARE = 0.2
-OTHER_SENSOR, THINNED, WHOLE_SCAN, OTHER_SCAN, HALVED = 0.25, 0.08, 0.06, 0.45, 0.75
+STRANGERS, APART_BELOW = 0.2, 0.02
+LIDAR_STEP_M, LIDAR_LIMIT_M = 0.005, 1.3
+Viewer = Callable[[], Scene]
+"""Gives another scan of its place at each call."""
 
 
-@dataclass(frozen=True, eq=False)
-class Scan:
-    room: str
-    source: str
-    """'mesh', 'depth', 'generated', or 'empty': generated, with no furniture."""
-    scene: Scene
-    stable_ids: bool
-    """Whether the room's other scans use the same ids."""
-    sweeps: list[np.ndarray]
-    """Masks of what a camera sees."""
-
-
-def cloud_examples(data: Path, rng: Rng) -> Iterator[Example]:
-    scans = list(_read_scans(data, rng))
-    often = {scan: {"mesh": 1.0, "depth": 0.12, "generated": 0.11, "empty": 0.08}[scan.source] for scan in scans}
+def real_drives(data: Path, rng: Rng) -> Iterator[Example]:
+    """Each pair is reshaped, thinned or cropped a little, so that the few streets count for more."""
+    drives = {path.parent: np.loadtxt(path, ndmin=2) for path in sorted(data.glob("lidar/*/pairs.txt"))}
     while True:
-        relation, a = pick(rng, RELATIONS), pick(rng, often)
-        if relation == "strangers":  # empty rooms fit each other best, so they meet each other
-            others = [
-                scan for scan in scans if scan.room != a.room and (scan.source == "empty") == (a.source == "empty")
-            ]
-            b = pick(rng, {scan: often[scan] for scan in others})
-        elif a.source == "depth" or rng.random() < OTHER_SCAN:
-            b = pick(rng, {scan: weight for scan, weight in often.items() if scan.room == a.room})
-        else:
-            b = a
-        if (cut := _cut(a, b, relation, rng)) is None:
+        drive = other = pick(rng, {drive: min(len(rows), 200) + 10 for drive, rows in drives.items()})
+        row = drives[drive][pick(rng, dict(enumerate(drives[drive][:, 2] + 5)))]
+        T, numbers, relation = make_pose(), row[1::-1], "overlap"
+        T[:3] = row[3:].reshape(3, 4)
+        reshapings = [np.diag([*rng.choice([-1, 1], 2) * np.exp(rng.uniform(-0.15, 0.15, 2)), 1, 1])] * 2
+        if rng.random() < 1.5 * STRANGERS:
+            other = pick(rng, {each: min(len(rows), 50) for each, rows in drives.items() if each != drive})
+            T, numbers, relation = make_pose(), (row[1], rng.choice(drives[other][:, 0])), "strangers"
+        kept = pick(rng, {1: 0.4, 2: 0.4, 5: 0.2})
+        scans = _read_scan(drive, int(numbers[0]))[::kept], _read_scan(other, int(numbers[1]))[::kept]
+        scans = [moved(S @ P, scan) for S, P, scan in zip(reshapings, (T, make_pose()), scans, strict=True)]
+        parts = [Excerpt.of(Scene.from_points(scan)) for scan in scans]
+        yield make_example(
+            "real drives", (drive.name, other.name), relation, parts, scans[0][::200], LIDAR_LIMIT_M, False, rng
+        )
+
+
+@cache
+def _read_scan(drive: Path, number: int) -> np.ndarray:
+    with np.load(drive / f"{number}.npz") as file:
+        return np.cumsum(file["steps"], axis=1, dtype=np.int16).T * LIDAR_STEP_M
+
+
+def _thinned(scene: Scene, voxel_m: float) -> Scene:
+    cells = np.floor(scene.points / voxel_m).astype(np.int64)
+    rows = np.unique(cells @ np.array([1 << 40, 1 << 20, 1]), return_index=True)[1]
+    return Scene.from_points(scene.points[rows], scene.instance_ids[rows], scene.labels)
+
+
+def _outdoors(place: Place, rng: Rng, stretch: int) -> Viewer:
+    """A spinning LiDAR's single scan, a map fused from several, or a flight over a part of the place."""
+    beams, low_deg, high_deg = [(16, -15, 15), (32, -30, 10), (64, -25, 3), (64, -22, 22)][rng.integers(4)]
+    range_m, styles = (
+        rng.uniform(40, 100),
+        pick(rng, {("scan",): 0.55, ("scan", "map"): 0.2, ("map",): 0.1, ("flight",): 0.15}),
+    )
+    first = rng.integers(len(place.walk) - stretch)
+
+    def view() -> Scene:
+        stop, style = first + rng.integers(stretch), rng.choice(styles)
+        if style == "flight":
+            width_m, above = rng.uniform(35, 80), place.walk[stop] + (0, 0, 400)
+            rays = _downwards(width_m / 400, int(width_m**2 * rng.uniform(1.5, 5)), rng)
+            return place.scan(above, rays, 500, rng)
+        if style == "scan":
+            return place.scan(
+                place.walk[stop],
+                sensors.spinning_lidar(beams, low_deg, high_deg, 40_000 // max(beams, 32)),
+                range_m,
+                rng,
+            )
+        stops = place.walk[max(stop - 20, 0) : stop + 20 : 8]
+        return _thinned(
+            place.scan(stops, sensors.spinning_lidar(beams, low_deg, high_deg, 12_000 // beams), range_m * 0.7, rng),
+            0.3,
+        )
+
+    return view
+
+
+def _downwards(field_rad: float, count: int, rng: Rng) -> np.ndarray:
+    rays = np.column_stack([rng.uniform(-field_rad / 2, field_rad / 2, (count, 2)), -np.ones(count)])
+    return rays / np.linalg.norm(rays, axis=1, keepdims=True)
+
+
+def _from_around(place: Place, size_m: float, rng: Rng) -> Viewer:
+    """A depth camera looks at a thing, alone or among others on a table; or its whole model is sampled."""
+    table, heading = Place(), rng.normal(size=3) * (1, 1, 0.3)
+    table.include(place, np.eye(4))
+    table.add("table", Form.BOX, (0, 0, -0.45 * size_m), np.multiply(size_m, (5, 4, 0.2)))
+    for x, y in rng.uniform(-2, 2, (6, 2)) * size_m:
+        table.add(
+            "thing",
+            Form(rng.integers(3)),
+            (x, y, -0.2 * size_m),
+            rng.uniform(0.2, 0.7, 3) * size_m * (np.hypot(x, y) > size_m) + 1e-3,
+        )
+    styles = pick(rng, {("alone",): 0.45, ("alone", "model"): 0.35, ("alone", "table"): 0.2})
+
+    def view() -> Scene:
+        style, outwards = rng.choice(styles), heading / np.linalg.norm(heading) + rng.normal(0, 0.6, 3)
+        if style == "model":
+            return place.model(int(np.exp(rng.uniform(8.5, 10.8))), rng)
+        outwards[2] = abs(outwards[2])
+        eye, wide = 3 * size_m * outwards / np.linalg.norm(outwards), style == "table"
+        rays = sensors.depth_camera(-eye, 65 if wide else 32, 240 if wide else rng.integers(110, 260))
+        return (table if wide else place).scan(eye, rays, 10 * size_m, rng)
+
+    return view
+
+
+def _along(place: Place, design: int, rng: Rng) -> Viewer:
+    """Stretches of a walk through a place that repeats, by a hand-held scanner or from one stop."""
+    plan, length_m = np.random.default_rng([design, 1]), np.ptp(place.walk[:, 0])
+    range_m, steps = length_m * plan.uniform(0.09, 0.16), int(plan.choice([1, 8, 15, 22, 28]))
+    stops, first, spread = 1 + steps // 4, rng.integers(25), plan.choice([35, 48])
+    rays = int(np.exp(plan.uniform(9.9, 10.9))) // stops
+
+    def view() -> Scene:
+        start = first + rng.integers(spread)
+        eyes = place.walk[np.linspace(start, start + steps - 1, stops).astype(int)] + rng.normal(0, 0.1, (stops, 3))
+        return place.scan(eyes, sensors.all_round(stops * rays, rng).reshape(stops, -1, 3), range_m, rng)
+
+    return view
+
+
+def _generated(family: str, data: Path, rng: Rng) -> Iterator[Example]:
+    """Two places of one kind, or of one design, and a few scans of each."""
+    design, seed = int(rng.integers(2**32)), int(rng.integers(2**32))
+    make, view, limit_m, noise_m, labelled_share = {
+        "streets": (places.make_street, partial(_outdoors, stretch=70), 1.2, 0.03, 0.15),
+        "forests": (places.make_forest, partial(_outdoors, stretch=50), 1.2, 0.04, 0.1),
+        "figures": (places.make_figure, partial(_from_around, size_m=0.2), 0.008, 0.0007, 0.0),
+        "machines": (places.make_machine, partial(_from_around, size_m=8.0), 0.3, 0.02, 0.1),
+        "repeating": (partial(places.make_repeating, design=design), partial(_along, design=design), 0.35, 0.015, 0.45),
+    }[family]
+    viewers = [view(make(rng), rng=np.random.default_rng(seed)) for _ in range(2)]  # one sensor for both places
+    scans, stranger = [viewers[0]() for _ in range(5)], cache(viewers[1])
+    for a, b in rng.permutation(list(combinations(range(5), 2))):
+        relation = "strangers" if rng.random() < STRANGERS else "overlap"
+        pair = scans[a], stranger() if relation == "strangers" else scans[b]
+        if min(len(scan.points) for scan in pair) < 500:
             continue
-        labelling, sensor = pick(rng, LABELLINGS), _sensor(rng)
-        other_sensor = _sensor(rng) if rng.random() < OTHER_SENSOR else sensor
-        rescan = a is not b and relation != "strangers"
-        scenes = [
-            _sensed(a, cut[0], labelling, rescan, *sensor, rng),
-            _sensed(b, cut[1], labelling, rescan, *other_sensor, rng),
+        probe = pair[0].points[:: len(pair[0].points) // 300]
+        if relation == "overlap" and near(probe, pair[1].points[::3], limit_m / 2).mean() < APART_BELOW:
+            relation = "apart"
+        labelling = (
+            pick(rng, {"labelled": 3, "nameless": 1, "predicted": 1}) if rng.random() < labelled_share else "bare"
+        )
+        sigma_m, drift_m = noise_m * rng.uniform(0.1, 1.2), noise_m * rng.choice([0, 0, 1.5])
+        parts = [labelled(Excerpt.of(scan), labelling, rng) for scan in pair]
+        parts = [
+            degrading.add_noise(degrading.add_drift(part, drift_m, rng) if drift_m else part, sigma_m, rng)
+            for part in parts
         ]
-        source = "rescan" if rescan and a.source == b.source == "mesh" else "depth" if rescan else a.source
-        one_set_of_ids = relation == "overlap" and (a is b or a.stable_ids)
-        yield make_example((a.room, b.room), (relation, source, labelling), scenes, cut[2], one_set_of_ids, rng)
+        yield make_example(
+            family, (f"{family} {seed}",) * 2, relation, parts, probe, limit_m, relation == "overlap", rng
+        )
 
 
-def _read_scans(data: Path, rng: Rng) -> Iterator[Scan]:
-    for path in sorted([*data.glob("rooms/*.npz"), *data.glob("depth/*.npz")]):
-        with np.load(path) as file:
-            labels = dict(zip(file["label_ids"].tolist(), file["labels"].tolist(), strict=True))
-            scene, room = Scene.from_points(file["points"], file["instance_ids"], labels), str(file["room"])
-            if "frames" in file:
-                yield Scan(room, "depth", scene, True, [np.ones(len(scene.points), bool)])
-            else:
-                yield Scan(room, "mesh", scene, bool(file["shared_ids"]), _sweeps(scene, SWEEPS_PER_SCAN, rng))
-    for number in range(EMPTY_ROOMS):
-        scene = make_room(rng)
-        shell = np.isin(scene.instance_ids, [node for node, label in scene.labels.items() if label in SHELL])
-        scene = Scene.from_points(scene.points[shell], scene.instance_ids[shell], scene.labels)
-        yield Scan(f"empty {number}", "empty", scene, True, _sweeps(scene, SWEEPS_PER_GENERATED_ROOM, rng))
-    for number in range(GENERATED_ROOMS):
-        scene = make_room(rng)
-        yield Scan(f"generated {number}", "generated", scene, True, _sweeps(scene, SWEEPS_PER_GENERATED_ROOM, rng))
+FAMILIES = {
+    real_rooms: 0.5,
+    generated_rooms: 0.04,
+    real_drives: 0.08,
+    **{
+        partial(_generated, family): share
+        for family, share in {
+            "streets": 0.08,
+            "forests": 0.035,
+            "figures": 0.045,
+            "machines": 0.04,
+            "repeating": 0.18,
+        }.items()
+    },
+}
+"""Each source of examples, with its share."""
 
-
-def _sweeps(scene: Scene, count: int, rng: Rng) -> list[np.ndarray]:
-    sweeps = [np.zeros(len(scene.points), bool) for _ in range(count)]
-    for seen in sweeps:
-        coverage, occlusion = rng.uniform(0.15, 0.5), rng.random() < 0.85
-        for camera in camera_sweep(scene.points, rng):
-            seen |= visible(scene.points, camera, occlusion=occlusion)
-            if seen.mean() >= coverage:
-                break
-    return sweeps
-
-
-def _cut(a: Scan, b: Scan, relation: str, rng: Rng) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
-    """Rows of each scan that are related as asked, and a sample of what they share."""
-    most, half = pick(rng, MOST_OVERLAP), rng.random(len(a.scene.points)) < 0.5
-    other_half = ~half if a is b else rng.random(len(b.scene.points)) < 0.5
-    for _ in range(ATTEMPTS):
-        seen_a, seen_b = (scan.sweeps[rng.integers(len(scan.sweeps))] for scan in (a, b))
-        seen_b = seen_b | (rng.random() < WHOLE_SCAN)
-        if rng.random() < HALVED and a.source != "depth":
-            seen_a, seen_b = seen_a & half, seen_b & other_half
-        rows_a, rows_b = np.flatnonzero(seen_a), np.flatnonzero(seen_b)
-        if min(len(rows_a), len(rows_b)) < MIN_POINTS:
-            continue
-        sample = a.scene.points[rows_a[:: len(rows_a) // 300]]
-        if relation == "strangers":
-            return rows_a, rows_b, sample
-        if relation == "apart":
-            far = ~_near(b.scene.points[rows_b], a.scene.points[rows_a[::4]], APART_M)
-            if far.mean() > 0.5 and far.sum() >= MIN_POINTS:
-                return rows_a, rows_b[far], sample
-        elif MIN_OVERLAP <= (near := _near(sample, b.scene.points[rows_b], NEAR_M)).mean() <= most:
-            return rows_a, rows_b, sample[near]
-    return None
-
-
-def _near(points: np.ndarray, others: np.ndarray, limit_m: float) -> np.ndarray:
-    return cKDTree(others, balanced_tree=False).query(points, distance_upper_bound=limit_m)[0] < limit_m
-
-
-def _sensor(rng: Rng) -> tuple[float, float, int | None]:
-    """Noise, drift, and the most points that it gives."""
-    most_points = int(np.exp(rng.uniform(np.log(300), np.log(4000)))) if rng.random() < THINNED else None
-    return pick(rng, NOISES_M), pick(rng, DRIFTS_M), most_points
-
-
-def _sensed(
-    scan: Scan,
-    rows: np.ndarray,
-    labelling: str,
-    rescan: bool,
-    noise_m: float,
-    drift_m: float,
-    most_points: int | None,
-    rng: Rng,
-) -> Scene:
-    """With the sensor's errors, objects that have moved or gone, and the errors of a segmentation network."""
-    rows = rng.permutation(rows)[:most_points]
-    points, ids, labels = scan.scene.points[rows], scan.scene.instance_ids[rows], dict(scan.scene.labels)
-    changed = 0 if rescan else pick(rng, CHANGED_SHARES)  # two real scans differ enough as they are
-    for node in np.unique(ids[ids > 0]).tolist():
-        own = np.flatnonzero(ids == node)
-        if rng.random() < changed and np.ptp(points[own], axis=0).max() < 1.5:
-            centre, turn = points[own].mean(axis=0), Rotation.from_euler("z", rng.normal(0, 0.7))
-            points[own] = turn.apply(points[own] - centre) + centre + rng.normal(0, 0.5, 3) * [1, 1, 0]
-            if rng.random() < 0.25:
-                points[own] = np.nan
-        if labelling == "bare" or (labelling == "predicted" and rng.random() < MISSED_SHARE):
-            ids[own] = 0
-        elif labelling == "predicted" and rng.random() < SPLIT_SHARE:
-            along = points[own] @ rng.normal(size=3)
-            ids[own[along > np.median(along)]], labels[node + SPLIT_OFFSET] = node + SPLIT_OFFSET, labels.get(node, "")
-    if scan.source != "depth":
-        waves = np.sin(points @ rng.normal(0, 0.9, (3, 3)) + rng.uniform(0, 2 * np.pi, 3))
-        points += drift_m * (not rescan) * waves + rng.normal(0, noise_m, points.shape)
-    relations = [relation for relation in scan.scene.relations if rng.random() < 0.7]
-    attributes = {node: words for node, words in scan.scene.attributes.items() if rng.random() < 0.7}
-    return Scene.from_points(points, ids, labels, relations, attributes)
+KIND = Kind(
+    CLOUDS,
+    FAMILIES,
+    CONTRADICTIONS,
+    30_000,
+    Recipe((32, 16), 4, 3000, 128, 0.1, 0.1, True),
+    Recipe((24, 8), 1, 4000, 1024, 0.02, 0.03, False),
+)

@@ -4,17 +4,24 @@ import gzip
 import json
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 from examples import Example, Rng, make_example, pick
+from kinds import Kind
+from network import Recipe
+from room_examples import labelled
 
 from sgalign import Scene
+from sgalign.aligner.objects.measure import CONTRADICTIONS
+from sgalign.aligner.objects.stages import OBJECTS
+from sgalign.synthetic.cutting import Excerpt
 
 MIN_OBJECTS = 4
-RELATIONS = {"overlap": 0.75, "strangers": 0.24, "scaled": 0.01}
+RELATIONS = {"overlap": 0.75, "strangers": 0.24}
 SOURCES = {"rooms": 0.68, "parts": 0.2, "outdoors": 0.12}
-LABELLINGS = {"labelled": 0.67, "nameless": 0.13, "predicted": 0.15, "misnamed": 0.05}
+LABELLINGS = {"labelled": 0.67, "nameless": 0.13, "misnamed": 0.05}
 WITH_RELATIONS = 0.7
 
 
@@ -34,9 +41,11 @@ def object_examples(data: Path, rng: Rng) -> Iterator[Example]:
             scenes = [replace(scene, relations=()) for scene in scenes]
         shared = scenes[0].centres[np.isin(scenes[0].ids, scenes[1].ids)]
         if len(shared) >= 3 or not related:
-            yield make_example((str(first), str(second)), kind, scenes, shared, kind[0] == "overlap", rng)
+            parts = [labelled(Excerpt.of(scene), kind[2], rng) for scene in scenes]
+            yield make_example(kind[1], (str(first), str(second)), kind[0], parts, shared, 0.3, related, rng)
 
 
+@cache
 def _read_rooms(data: Path) -> list[list[Scene]]:
     """Per room, its reference and then its rescans, in one frame."""
 
@@ -69,3 +78,15 @@ def _part(scene: Scene, detected: float, noise_m: float, rng: Rng) -> Scene:
     rows = rng.permutation(rows)[: max(round(detected * len(rows)), MIN_OBJECTS)]
     centres = scene.centres[rows] + rng.normal(0, noise_m, (len(rows), 3))
     return Scene.from_objects(np.array(scene.ids)[rows], centres, scene.labels, scene.relations)
+
+
+FAMILIES = {object_examples: 1.0}
+
+KIND = Kind(
+    OBJECTS,
+    FAMILIES,
+    CONTRADICTIONS,
+    20_000,
+    Recipe((24, 12), 4, 3000, 128, 0.1, 0.05, True),
+    Recipe((16, 8), 1, 4000, 1024, 0.02, 0.03, False),
+)

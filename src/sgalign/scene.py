@@ -68,16 +68,10 @@ class Scene:
         usable = _usable_rows(xyz, "points")
         if not usable.all():
             xyz, instances = xyz[usable], instances[usable]
-        found = np.unique(instances)
-        found = found[found > unlabelled_id]
-        check_count(len(found), MAX_OBJECTS, "objects")
-        nodes = np.where(instances > unlabelled_id, np.searchsorted(found, instances), -1).astype(np.int32)
-        slots = nodes + np.int64(1)
-        sums = np.stack([np.bincount(slots, axis, len(found) + 1)[1:] for axis in xyz.T], axis=1)
-        ids = tuple(found.tolist())
+        ids, nodes, centres = _objects(xyz, instances, unlabelled_id)
         return cls(
             ids=ids,
-            centres=sums / np.bincount(slots, minlength=len(ids) + 1)[1:, None],
+            centres=centres,
             points=xyz,
             point_nodes=nodes,
             viewpoints=_viewpoints(viewpoints),
@@ -172,6 +166,25 @@ def check_count(count: int, limit: int, what: str) -> None:
     """Refuse input past one of the stated limits."""
     if count > limit:
         raise InputError(f"{count:,} {what} is past the limit of {limit:,}; thin the map or split it")
+
+
+def _objects(
+    xyz: np.ndarray, instances: np.ndarray, unlabelled_id: int
+) -> tuple[tuple[int, ...], np.ndarray, np.ndarray]:
+    """The ids, each point's index among them or -1, and the centres."""
+    least, most = int(instances.min()), int(instances.max())
+    if most <= unlabelled_id:
+        return (), np.full(len(xyz), -1, np.int32), np.empty((0, 3))
+    if least >= 0 and most < len(xyz):  # counting is ten times as quick as sorting
+        present = np.bincount(instances.astype(np.int64, copy=False)) > 0
+        found, slots = np.flatnonzero(present), (np.cumsum(present) - 1)[instances]
+    else:
+        found = np.unique(instances)
+        slots = np.searchsorted(found, instances)
+    skipped = int(np.count_nonzero(found <= unlabelled_id))
+    check_count(len(found) - skipped, MAX_OBJECTS, "objects")
+    centres = np.stack([np.bincount(slots, axis) for axis in xyz.T], axis=1) / np.bincount(slots)[:, None]
+    return tuple(found[skipped:].tolist()), np.maximum(slots - skipped, -1).astype(np.int32), centres[skipped:]
 
 
 def _numbers(values: object, name: str) -> np.ndarray:

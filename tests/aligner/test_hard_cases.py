@@ -145,7 +145,7 @@ def test_a_symmetric_room_gives_no_pose(seed, form):
 
     found, _ = align_views(room(), room(), seed, form)
     assert found.T_ref_from_src is None
-    assert "symmetric" in found.reason
+    assert "looks alike when turned by 180" in found.reason
 
 
 @pytest.mark.parametrize("form", FORMS)

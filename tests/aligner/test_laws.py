@@ -11,6 +11,7 @@ import pytest
 from shapes import error_m
 
 from sgalign import InputError, Scene, Settings, align
+from sgalign.aligner import pipeline
 from sgalign.aligner.pipeline import judge
 from sgalign.geometry.rigid import adjoint, inverse, make_pose, random_pose, rmse_m
 from sgalign.synthetic import disguise, make_pair, make_rescan, make_room, object_map, partial_view
@@ -93,8 +94,8 @@ def test_a_wrong_initial_pose_does_no_harm(pair):
 
 
 def test_a_right_initial_pose_is_used_where_the_search_finds_nothing(pair, monkeypatch):
-    for kind in ("clouds.pairing.CloudPairing", "objects.pairing.ObjectPairing"):
-        monkeypatch.setattr(f"sgalign.aligner.{kind}.rounds", lambda *_: iter(()))
+    for name in ("CLOUDS", "OBJECTS"):
+        monkeypatch.setattr(pipeline, name, replace(getattr(pipeline, name), propose=lambda *_: iter(())))
     assert align(pair.src, pair.ref).T_ref_from_src is None
     rough = make_pose(translation=np.array([0.1, -0.05, 0.08])) @ pair.T_ref_from_src
     assert error_m(align(pair.src, pair.ref, initial=rough), pair.T_ref_from_src, pair.src) < 0.15

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sgalign.aligner.hints import KnownMatch
 from sgalign.errors import InputError
 from sgalign.labels import label_key, label_similarity, plain_word
 from sgalign.scene import Scene
@@ -29,7 +30,7 @@ class Affinity:
         return Affinity(self.kind.T, self.context.T)
 
 
-def node_affinity(src: Scene, ref: Scene, settings: Settings) -> Affinity:
+def node_affinity(src: Scene, ref: Scene, settings: Settings, known: tuple[KnownMatch, ...] = ()) -> Affinity:
     if settings.affinity is not None:
         given = np.asarray(settings.affinity(src, ref), np.float32)
         if given.shape != (len(src.ids), len(ref.ids)) or not np.isfinite(given).all():
@@ -39,6 +40,8 @@ def node_affinity(src: Scene, ref: Scene, settings: Settings) -> Affinity:
         kind = _label_agreement(src, ref, settings.synonyms)
         if (by_features := _feature_agreement(src, ref)) is not None:
             kind = (kind + by_features) / np.maximum((kind != 0).astype(np.float32) + (by_features != 0), 1)
+    for i, j in (match.nodes for match in known):
+        kind[i], kind[i, j] = -1, 1
     return Affinity(kind, _context_agreement(src, ref))
 
 

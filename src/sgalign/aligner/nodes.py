@@ -6,8 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from sgalign.aligner.affinity import Affinity
-from sgalign.aligner.calibration import models, sigmoid
-from sgalign.aligner.pairing import Pairing
+from sgalign.aligner.hints import KnownMatch
+from sgalign.aligner.level import Level
+from sgalign.aligner.score import sigmoid
+from sgalign.aligner.stages import Stages
 from sgalign.result import Match
 from sgalign.scene import Scene
 
@@ -53,18 +55,18 @@ def squared_distances(src: np.ndarray, ref: np.ndarray) -> np.ndarray:
     return squared
 
 
-def node_beliefs(pairing: Pairing, poses: list[np.ndarray], chances: np.ndarray) -> NodeBeliefs:
-    """`poses` are T_ref_from_src, best first."""
-    same = np.zeros(pairing.affinity.kind.shape, np.float32)
-    if same.size == 0 or not poses:
-        return NodeBeliefs(same, 0.0, pairing.one_to_one)
+def node_beliefs(stages: Stages, placements: list[tuple[Level, np.ndarray]], chances: np.ndarray) -> NodeBeliefs:
+    """From poses, best first, each with its level."""
+    same = np.zeros(placements[0][0].affinity.kind.shape, np.float32)
+    if same.size == 0:
+        return NodeBeliefs(same, 0.0, stages.one_to_one)
     heard = np.flatnonzero(chances >= MIN_POSE_SHARE * chances[0])[:MAX_POSES]
     weights = chances[heard] + np.finfo(float).tiny
     for index, weight in zip(heard, weights / weights.sum(), strict=True):
-        columns, evidence = pairing.node_evidence(pairing.own_pose(poses[index]))
-        under_pose = sigmoid(models()[pairing.node_model].log_odds(evidence)).reshape(columns.shape)
+        columns, measurements = stages.measure_nodes(*placements[index])
+        under_pose = sigmoid(stages.node_model.log_odds(measurements)).reshape(columns.shape)
         same[np.arange(len(same))[:, None], columns] += weight * under_pose
-    return NodeBeliefs(same, float(weights.sum()), pairing.one_to_one)
+    return NodeBeliefs(same, float(weights.sum()), stages.one_to_one)
 
 
 def node_scores(affinity: Affinity, beliefs: NodeBeliefs | None = None) -> np.ndarray:
@@ -80,12 +82,16 @@ def node_scores(affinity: Affinity, beliefs: NodeBeliefs | None = None) -> np.nd
     return scores
 
 
-def hard_matches(src: Scene, ref: Scene, beliefs: NodeBeliefs) -> tuple[Match, ...]:
-    """The pairs that are likelier the same object than not, surest first; at most one for a source node."""
+def hard_matches(
+    src: Scene, ref: Scene, beliefs: NodeBeliefs | None, known: tuple[KnownMatch, ...]
+) -> tuple[Match, ...]:
+    """The known pairs, then those that are likelier the same object than not; at most one for a source node."""
+    matches = {i: Match(src.ids[i], ref.ids[j], 1.0) for i, j in (match.nodes for match in known)}
+    if beliefs is None:
+        return tuple(matches.values())
     rows, columns = np.nonzero(beliefs.same > 0.5)
     likely = zip(beliefs.same[rows, columns].tolist(), rows.tolist(), columns.tolist(), strict=True)
-    matches: dict[int, Match] = {}
-    taken = set()
+    taken = {match.nodes[1] for match in known}
     for chance, i, j in sorted(likely, reverse=True):
         if i not in matches and not (beliefs.one_to_one and j in taken):
             matches[i] = Match(src.ids[i], ref.ids[j], min(chance * beliefs.placed, 1.0))

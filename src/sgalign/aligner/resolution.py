@@ -1,16 +1,6 @@
-"""The lengths at which scenes are compared."""
+"""The lengths at which scenes are compared, for the jobs that are built on alignment."""
 
-from collections.abc import Sequence
+from sgalign.aligner.clouds.resolution import voxel_m_for
+from sgalign.aligner.objects.resolution import centre_noise_m_for
 
-from sgalign.scene import Scene
-from sgalign.settings import Settings
-
-
-def voxel_m_for(scenes: Sequence[Scene], settings: Settings) -> float:
-    """The voxel size that suits these clouds, unless the caller has set one."""
-    return settings.voxel_m or 0.08
-
-
-def centre_noise_m_for(scenes: Sequence[Scene], settings: Settings) -> float:
-    """How far centres are expected to shift between these maps, unless the caller has said."""
-    return settings.centre_noise_m or 0.1
+__all__ = ["centre_noise_m_for", "voxel_m_for"]

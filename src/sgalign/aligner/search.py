@@ -1,63 +1,90 @@
-"""Rounds of hypotheses and examination, until one pose is decisive or the budget is spent.
+"""Rounds of proposing, measuring and scoring, until one pose is decisive or the budget is spent."""
 
-Poses in and out run between the scenes' frames. The smaller scene is always sought in the larger, so swapping the two
-only inverts the answer.
-"""
-
-from dataclasses import replace
+from collections.abc import Iterator
 
 import numpy as np
 
-from sgalign.aligner.candidates import Candidate, Sieve
+from sgalign.aligner.affinity import Affinity
+from sgalign.aligner.candidates import Candidate, Suppression, distinct
 from sgalign.aligner.hints import Hints
-from sgalign.aligner.pairing import Pairing
-from sgalign.geometry.rigid import adjoint, inverse, make_pose
+from sgalign.aligner.level import ROUGH, Level
+from sgalign.aligner.score import shares
+from sgalign.aligner.stages import Proposals, Stages
+from sgalign.scene import Scene
+from sgalign.settings import Settings
 
-DRIFT_TRACE = 1 + 2 * np.cos(np.radians(10))  # of a turn by 10 degrees: a map bends by less, a symmetry turns by more
-EXAMINED_PER_ROUND = 3  # the best pose and two rivals, among which a twin would be
+EXAMINED_PER_ROUND = 3  # the best proposal and two rivals; where the place repeats, twice as many
+DECISIVE = 0.995  # most true pairs pass this chance, and hardly any wrong pose does
+PROMISING = 0.02  # the chance that some candidate is right, from which a closer look pays
+MAX_HOPS = 4  # per round: from the best pose to a better one of its repeats, and so on
+MAX_CANDIDATES, CARRIED = 24, 10  # that are kept, and that go on to a finer level
 
 
-def search(pairing: Pairing, hints: Hints, effort: float) -> list[Candidate]:
-    """Distinct poses, best first."""
-    if pairing.src_is_larger():
-        return [replace(c, T=inverse(c.T)) for c in search(pairing.swapped, hints.swapped(), effort)]
-    hints, landmarks = pairing.own_hints(hints), pairing.landmarks()
-    sieve = Sieve(landmarks, pairing.apart)
-    found = [] if hints.initial is None else pairing.examine(pairing.polish(hints.initial[None]))
-    for poses, merits in pairing.rounds(hints, effort):
-        if len(chosen := sieve.pick(poses, merits, EXAMINED_PER_ROUND)):
-            found += pairing.examine(pairing.polish(poses[chosen]))
-        found = [candidate for candidate in found if hints.upright(candidate.T[None])[0]]
-        if any(candidate.pinned and candidate.log_odds > pairing.decisive for candidate in found):
+def search(
+    stages: Stages, src: Scene, ref: Scene, affinity: Affinity, hints: Hints, settings: Settings
+) -> Iterator[list[Candidate]]:
+    """After each level, the distinct candidates so far, best first. A finer level has the last word on them."""
+    found: list[Candidate] = []
+    for level in stages.prepare(src, ref, affinity, hints, settings):
+        yield (found := _search_level(stages, level, found, settings.effort))
+        if is_decisive(found):
+            return
+    while found and not is_decisive(found):
+        if (finer := stages.finer(src, ref, found[0].level, settings, chances(found).sum() > PROMISING)) is None:
+            return
+        carried = finer.own_poses(np.array([candidate.T_ref_from_src for candidate in found[:CARRIED]]))
+        yield (found := _search_level(stages, finer, distinct(examine(stages, finer, carried)), settings.effort))
+
+
+def _search_level(stages: Stages, level: Level, found: list[Candidate], effort: float) -> list[Candidate]:
+    suppression, repeats, hopped = Suppression(level.samples), stages.repeats(level), list[Candidate]()
+    for poses, merits in _proposals(stages, level, effort * level.effort, bool(found)):
+        chosen = suppression.pick(poses, merits, EXAMINED_PER_ROUND * (2 if len(repeats) else 1))
+        found = distinct(found + examine(stages, level, poses[chosen]))
+        for _ in range(MAX_HOPS if len(repeats) else 0):
+            if not found or found[0] in hopped or found[0].level is not level:
+                break
+            hopped.append(found[0])
+            rivals = repeats @ found[0].T
+            chosen = suppression.pick(rivals, np.zeros(len(rivals)), len(rivals))
+            found = distinct(found + examine(stages, level, rivals[chosen]))[:MAX_CANDIDATES]
+        if is_decisive(found):
             break
-    return [replace(c, T=pairing.scene_pose(c.T)) for c in _answers(found, landmarks, pairing.apart)]
+    return found
 
 
-def _answers(candidates: list[Candidate], landmarks: np.ndarray, apart: float) -> list[Candidate]:
-    """Best first, less those that lie near a better one, or meet it somewhere and bend away as drift does."""
-    ranked = sorted(candidates, key=lambda candidate: -candidate.log_odds)
-    poses = np.array([candidate.T for candidate in ranked]).reshape(-1, 4, 4)
-    rotations = poses[:, :3, :3]
-    placed = rotations @ landmarks.T + poses[:, :3, 3:]
-    kept: list[int] = []
-    for index in range(len(ranked)):
-        gaps = np.sqrt(((placed[kept] - placed[index]) ** 2).sum(axis=1))
-        bends = (rotations[kept] * rotations[index]).sum(axis=(1, 2)) > DRIFT_TRACE
-        if not (np.where(bends, gaps.min(axis=1), gaps.mean(axis=1)) < apart).any():
-            kept.append(index)
-    return [ranked[index] for index in kept]
+def is_decisive(found: list[Candidate]) -> bool:
+    return bool(found) and found[0].measured("constraint") > 0 and chances(found)[0] > DECISIVE
 
 
-def finish(pairing: Pairing, T_ref_from_src: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The most exact pose near a good one, and its information matrix as `Alignment` defines it."""
-    if pairing.src_is_larger():
-        T, information = finish(pairing.swapped, inverse(T_ref_from_src))
-        T = inverse(T)
-        twist = adjoint(T)
-    else:
-        T, information = pairing.finish(pairing.own_pose(T_ref_from_src))
-        twist = adjoint(make_pose(T[:3, :3]) @ pairing.src_frame)
-        twist[3:] /= pairing.unit_m
-        T = pairing.scene_pose(T)
-    information = twist.T @ information @ twist
-    return T, (information + information.T) / 2
+def chances(found: list[Candidate]) -> np.ndarray:
+    """What is left of 1 is the chance that none is right."""
+    return shares(np.array([candidate.log_odds for candidate in found]))
+
+
+def examine(stages: Stages, level: Level, rough: np.ndarray) -> list[Candidate]:
+    """Refine, measure and score those poses that the hints admit."""
+    rough = rough[level.admits(rough, ROUGH)]
+    poses = stages.refine(level, level.set_upright(rough), None, False) if len(rough) else rough
+    return scored(stages, level, poses[level.admits(poses)])
+
+
+def scored(stages: Stages, level: Level, poses: np.ndarray) -> list[Candidate]:
+    if len(poses) == 0:
+        return []
+    measurements = {**stages.measure(level, poses), **level.measure_hints(poses)}
+    log_odds = stages.pose_model.log_odds(measurements).tolist()
+    return [Candidate(level, T, log_odds[index], measurements, index) for index, T in enumerate(poses)]
+
+
+def _proposals(stages: Stages, level: Level, effort: float, carried: bool) -> Iterator[Proposals]:
+    """Carried poses get their turn first, as an empty batch; the caller's guesses lead the search's first batch."""
+    if carried:
+        yield np.empty((0, 4, 4)), np.empty(0)
+    own, guesses = stages.propose(level, effort, None) if effort else iter(()), level.guesses()
+    if len(guesses):
+        guesses = stages.refine(level, level.set_upright(guesses), None, False)
+        best = guesses[Suppression(level.samples).pick(guesses, stages.merits(level, guesses).sum(axis=1), 2)]
+        poses, merits = next(own, (np.empty((0, 4, 4)), np.empty(0)))
+        yield np.vstack([best, poses]), np.append(np.full(len(best), merits.max(initial=0) + 1), merits)
+    yield from own

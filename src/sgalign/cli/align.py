@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 AXES = {"x": (1.0, 0.0, 0.0), "y": (0.0, 1.0, 0.0), "z": (0.0, 0.0, 1.0)}
 MOST_MATCHES_SHOWN = 50
+SUFFIXES = {"merged": ".ply", "pose": ".txt", "matches": ".csv"}
 
 
 def _direction(context: click.Context, option: click.Parameter, text: str | None) -> tuple[float, ...] | None:
@@ -34,6 +35,13 @@ def _direction(context: click.Context, option: click.Parameter, text: str | None
     return vector
 
 
+def _id_pairs(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> list[tuple[int, int]]:
+    try:
+        return [(int(src_id), int(ref_id)) for src_id, ref_id in (text.split(":") for text in texts)]
+    except ValueError:
+        raise click.BadParameter("give a source id and a reference id, as in 7:12") from None
+
+
 @click.command()
 @click.argument("src")
 @click.argument("ref")
@@ -45,6 +53,17 @@ def _direction(context: click.Context, option: click.Parameter, text: str | None
 @click.option("--method", default="geometric", metavar="NAME", help="A method's name, or module:function.")
 @click.option("--weights", type=click.Path(path_type=Path), help="A trained model, from `sgalign train`.")
 @click.option("--initial", metavar="FILE", help="A guess of T_ref_from_src, tried as one more hypothesis.")
+@click.option("--prior", metavar="FILE", help="T_ref_from_src as known from odometry; give its spread with --sigma.")
+@click.option("--sigma", type=float, nargs=2, metavar="M DEG", help="The prior's standard deviations per axis.")
+@click.option(
+    "--match",
+    "known",
+    multiple=True,
+    callback=_id_pairs,
+    metavar="SRC_ID:REF_ID",
+    help="Two objects known to be the same. Repeatable.",
+)
+@click.option("--scale", type=click.Choice(["fixed", "free"]), default="fixed", help="Whether to solve for it too.")
 @click.option("--up", callback=_direction, metavar="AXIS", help="The vertical in both maps: z, -y or 0,0,1.")
 @common.load_options
 @click.option("--src-units", type=common.UNITS, help="The units of SRC alone.")
@@ -57,6 +76,10 @@ def command(
     method: str,
     weights: Path | None,
     initial: str | None,
+    prior: str | None,
+    sigma: tuple[float, float] | None,
+    known: list[tuple[int, int]],
+    scale: str,
     up: tuple[float, ...] | None,
     loading: dict[str, Any],
     src_units: str | None,
@@ -69,6 +92,7 @@ def command(
     \b
       sgalign align monday.ply friday.ply
       sgalign align robot1.csv robot2.csv --json
+      sgalign align now.pcd before.pcd --prior odometry.txt --sigma 0.5 5
       sgalign align scan.laz building.ply --up z --report fit.html --merged both.ply
 
     The pose, T_ref_from_src, takes coordinates in SRC to coordinates in REF. Exit status 1 means that no pose can
@@ -76,12 +100,17 @@ def command(
     """
     from sgalign.io.poses import read_pose
     from sgalign.methods import align
+    from sgalign.settings import Prior
 
-    _check_outputs(outputs, [path for path in (src, ref, initial, weights) if path is not None])
-    guess = None if initial is None else read_pose(initial)
+    if (prior is None) != (sigma is None):
+        raise InputError("--prior and --sigma go together, as in --prior odometry.txt --sigma 0.5 5")
+    _check_outputs(outputs, [path for path in (src, ref, initial, prior, weights) if path is not None])
+    hints: dict[str, Any] = {"initial": initial and read_pose(initial), "up": up, "matches": known, "scale": scale}
+    if prior is not None and sigma is not None:
+        hints["prior"] = Prior(read_pose(prior), *sigma)
     src_scene, ref_scene = common.load_scenes((src, ref), loading, list(outputs.values()), (src_units, ref_units))
     with common.announce_compilation():
-        found = align(src_scene, ref_scene, method, initial=guess, up=up, settings=settings, weights=weights)
+        found = align(src_scene, ref_scene, method, settings=settings, weights=weights, **hints)
     _write(outputs, src_scene, ref_scene, found, (src, ref))
     if as_json:
         common.print_json(found.to_json())
@@ -92,14 +121,16 @@ def command(
 
 def _check_outputs(outputs: dict[str, Path | None], inputs: list[str | Path]) -> None:
     from sgalign.io.atomic import protect_inputs
+    from sgalign.io.writers import check_suffix
 
     protect_inputs(outputs.values(), inputs)
     options_by_path: dict[Path, str] = {}
     for option, path in outputs.items():
         if path is not None and (first := options_by_path.setdefault(path.resolve(), option)) != option:
             raise InputError(f"{path}: both --{first} and --{option} would write it; give each its own name")
-    if (merged := outputs["merged"]) is not None and merged.suffix.lower() != ".ply":
-        raise InputError(f"{merged}: --merged writes a PLY; end the name with .ply")
+    for option, suffix in SUFFIXES.items():
+        if (path := outputs[option]) is not None:
+            check_suffix(path, suffix)
 
 
 def _write(outputs: dict[str, Path | None], src: Scene, ref: Scene, found: Alignment, names: tuple[str, str]) -> None:
@@ -124,7 +155,7 @@ def _write(outputs: dict[str, Path | None], src: Scene, ref: Scene, found: Align
 
 
 def _print(src: Scene, ref: Scene, found: Alignment, names: tuple[str, str]) -> None:
-    from sgalign.geometry.rigid import angle_deg
+    from sgalign.geometry.rigid import angle_deg, scale_of
 
     for role, name, scene in (("src", names[0], src), ("ref", names[1], ref)):
         size = f"{common.counted(len(scene.ids), 'object')}, {common.counted(len(scene.points), 'point')}"
@@ -140,9 +171,12 @@ def _print(src: Scene, ref: Scene, found: Alignment, names: tuple[str, str]) -> 
     verdict = (
         f"Aligned with confidence {found.confidence:.2f}" if found.confidence else "A pose, without any confidence"
     )
-    click.secho(verdict, bold=True)
+    resolution = "" if found.resolution_m is None else f", at a resolution of {found.resolution_m:.2g} m"
+    click.secho(verdict + resolution, bold=True)
     click.echo("T_ref_from_src takes src onto ref, in metres: p_ref = T_ref_from_src @ [x, y, z, 1] of src")
     common.print_pose(T)
+    if abs(scale_of(T) - 1) > 1e-6:
+        click.echo(f"It scales src by {scale_of(T):.5g}.")
     click.echo(f"It turns src by {angle_deg(T):.1f} degrees and moves its origin by {math.hypot(*T[:3, 3]):,.3f} m.")
 
 

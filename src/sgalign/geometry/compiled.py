@@ -1,12 +1,15 @@
-"""How every kernel is compiled."""
+"""How every kernel is compiled. All use of numba's private parts is here, and tests/geometry checks each."""
 
 import inspect
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any, TypeVar, cast
 
 from numba import njit
+from numba.core.caching import FunctionCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Index = Any
@@ -23,14 +26,30 @@ _HELPER_OPTIONS: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True, "force
 _helper_checksums: dict[int, int] = {}
 
 
+class _Cache(FunctionCache):
+    """Compiled code on disk. A file that is damaged or cannot be written only costs a compilation."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            return super().load_overload(sig, target_context)
+        except Exception:  # unpickling a damaged file can raise anything
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(OSError, EOFError, UnpicklingError):
+            super().save_overload(sig, data)
+
+
 def kernel(function: Function, **options: Any) -> Function:
     """Compile on first use, and keep the result on disk where some folder is writable."""
     # numba notices changes to a kernel's own file only, so the helpers it may call go into its cache name.
     function.__qualname__ += f"_{_imported_checksum(function):08x}"
-    try:
-        return cast(Function, njit(cache=True, **_OPTIONS, **options)(function))
-    except RuntimeError:  # neither the install nor the user's cache folder can be written
-        return cast(Function, njit(**_OPTIONS, **options)(function))
+    compiled = njit(**_OPTIONS, **options)(function)
+    with suppress(RuntimeError):  # neither the install nor the user's cache folder can be written
+        compiled._cache = _Cache(function)
+    return cast(Function, compiled)
 
 
 def lean_kernel(function: Function) -> Function:

@@ -7,9 +7,10 @@ import numpy as np
 
 from sgalign.geometry.compiled import lean_kernel
 from sgalign.geometry.rigid import make_pose
-from sgalign.geometry.vectors import add, length, place, row, sub
+from sgalign.geometry.vectors import Vector, add, dot, length, place, row, scaled, sub
 
-STRAY_DISTANCES = 6.0  # the end of a corridor lies 2 mean distances from its centre, so real structure is well inside
+CORE_DISTANCES, CORE_STEPS = 6.0, 8  # the centre is that of the points within this many mean distances of it
+STRAY_DISTANCES = 25.0  # a LiDAR's farthest returns lie within this many; what is further out is no part of the scan
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,20 +25,21 @@ class Frame:
 
 
 def own_frame(points: np.ndarray) -> Frame:
-    kept: np.ndarray | slice = slice(None)
-    body, distances = points, np.empty(len(points))
-    while True:
-        scatter = np.zeros((3, 3))
-        centre = np.array(_spread(body, scatter, distances))
-        near = distances[: len(body)] <= STRAY_DISTANCES * distances[: len(body)].mean()
-        if near.all():
+    centre, reach = tuple(points[0]), math.inf
+    for _ in range(CORE_STEPS):
+        centre = _mean(points, centre, reach)
+        mean_distance, farthest = _distances(points, centre, reach)
+        if farthest <= CORE_DISTANCES * mean_distance:
             break
-        kept = np.arange(len(points))[kept][near]
+        reach = CORE_DISTANCES * mean_distance
+    kept: np.ndarray | slice = slice(None)
+    body = points
+    if reach < math.inf and _distances(points, centre, math.inf)[1] > STRAY_DISTANCES * mean_distance:
+        kept = np.flatnonzero(np.linalg.norm(points - centre, axis=1) <= STRAY_DISTANCES * mean_distance)
         body = read_only(points[kept])
 
-    axes = np.linalg.eigh(scatter)[1].T[::-1]
-    low, high, skew = np.full(3, np.inf), np.full(3, -np.inf), np.zeros(3)
-    _bounds(body, make_pose(axes, -axes @ centre), low, high, skew)
+    axes = np.linalg.eigh(_scatter(body, centre))[1].T[::-1]
+    low, high, skew = np.array(_bounds(body, make_pose(axes, -axes @ centre)))
     signs = np.where(skew < 0, -1.0, 1.0)
     signs[2] = math.copysign(1, np.linalg.det(axes) * signs[0] * signs[1])
     axes, ends = axes * signs[:, None], np.sort([low * signs, high * signs], axis=0)
@@ -52,26 +54,48 @@ def read_only(array: np.ndarray) -> np.ndarray:
 
 
 @lean_kernel
-def _spread(points: np.ndarray, scatter: np.ndarray, distances: np.ndarray) -> tuple[float, float, float]:
-    """The mean; fills in the scatter matrix and each point's distance from the mean."""
-    first, total = row(points, 0), (0.0, 0.0, 0.0)
+def _mean(points: np.ndarray, centre: Vector, reach: float) -> Vector:
+    """Of the points within reach of the centre."""
+    total, count = (0.0, 0.0, 0.0), 0.0
     for i in range(len(points)):
-        total = add(total, sub(row(points, i), first))
-    mean = add(first, (total[0] / len(points), total[1] / len(points), total[2] / len(points)))
-    for i in range(len(points)):
-        offset = sub(row(points, i), mean)
-        distances[i] = length(offset)
-        for a in range(3):
-            for b in range(a + 1):
-                scatter[a, b] += offset[a] * offset[b]
-    return mean
+        offset = sub(row(points, i), centre)
+        inside = 1.0 if dot(offset, offset) <= reach * reach else 0.0
+        total, count = add(total, scaled(offset, inside)), count + inside
+    return add(centre, scaled(total, 1 / max(count, 1.0)))
 
 
 @lean_kernel
-def _bounds(points: np.ndarray, T: np.ndarray, low: np.ndarray, high: np.ndarray, skew: np.ndarray) -> None:
+def _distances(points: np.ndarray, centre: Vector, reach: float) -> tuple[float, float]:
+    """The mean and the greatest distance of the points within reach of the centre."""
+    total, farthest, count = 0.0, 0.0, 0.0
     for i in range(len(points)):
-        point = place(T, row(points, i))
-        for axis in range(3):
-            low[axis] = min(low[axis], point[axis])
-            high[axis] = max(high[axis], point[axis])
-            skew[axis] += point[axis] * point[axis] * point[axis]
+        distance = length(sub(row(points, i), centre))
+        if distance <= reach:
+            total, farthest, count = total + distance, max(farthest, distance), count + 1
+    return total / max(count, 1.0), farthest
+
+
+@lean_kernel
+def _scatter(points: np.ndarray, centre: Vector) -> tuple[Vector, Vector, Vector]:
+    x = y = z = (0.0, 0.0, 0.0)
+    for i in range(len(points)):
+        offset = sub(row(points, i), centre)
+        x, y, z = (
+            add(x, scaled(offset, offset[0])),
+            add(y, scaled(offset, offset[1])),
+            add(z, scaled(offset, offset[2])),
+        )
+    return x, y, z
+
+
+@lean_kernel
+def _bounds(points: np.ndarray, T: np.ndarray) -> tuple[Vector, Vector, Vector]:
+    """Per axis the least and the greatest coordinate, and the sum of their cubes."""
+    low = high = place(T, row(points, 0))
+    skew = (0.0, 0.0, 0.0)
+    for i in range(len(points)):
+        x, y, z = place(T, row(points, i))
+        low = min(low[0], x), min(low[1], y), min(low[2], z)
+        high = max(high[0], x), max(high[1], y), max(high[2], z)
+        skew = add(skew, (x * x * x, y * y * y, z * z * z))
+    return low, high, skew

@@ -19,7 +19,18 @@ def moved(T: np.ndarray, points: np.ndarray) -> np.ndarray:
 
 
 def inverse(T: np.ndarray) -> np.ndarray:
-    return make_pose(T[:3, :3].T, -T[:3, :3].T @ T[:3, 3])
+    """Of a rigid pose or a similarity."""
+    back = T[:3, :3].T / scale_of(T) ** 2
+    return make_pose(back, -back @ T[:3, 3])
+
+
+def scale_of(T: np.ndarray) -> float:
+    """How many times a similarity enlarges."""
+    return math.hypot(*T[:3, 0].tolist())
+
+
+def scaling(factor: float) -> np.ndarray:
+    return np.diag([factor, factor, factor, 1.0])
 
 
 def skew(vector: np.ndarray) -> np.ndarray:
@@ -32,14 +43,29 @@ def adjoint(T: np.ndarray) -> np.ndarray:
     """The 6x6 A with T @ exp(xi) = exp(A @ xi) @ T."""
     A = np.zeros((6, 6))
     A[:3, :3] = A[3:, 3:] = T[:3, :3]
-    A[3:, :3] = skew(T[:3, 3]) @ T[:3, :3]
+    A[:3, :3] /= scale_of(T)
+    A[3:, :3] = skew(T[:3, 3]) @ A[:3, :3]
     return A
 
 
 def angle_deg(T: np.ndarray) -> float:
-    """How far a pose, or a 3x3 rotation, turns."""
-    (a, b, c), (d, e, f), (g, h, i) = T[:3, :3].tolist()
+    """How far a pose, a similarity or a 3x3 rotation turns."""
+    (a, b, c), (d, e, f), (g, h, i) = (T[:3, :3] / scale_of(T)).tolist()
     return math.degrees(math.atan2(math.hypot(h - f, c - g, d - b), a + e + i - 1))
+
+
+def rotations_by(vectors: np.ndarray) -> np.ndarray:
+    """(n, 3, 3) from (n, 3) axes whose lengths are angles in rad."""
+    angles = np.linalg.norm(vectors, axis=1)[:, None, None]
+    cross = np.cross(np.eye(3), vectors[:, None])
+    return np.eye(3) + np.sinc(angles / np.pi) * cross + np.sinc(angles / math.tau) ** 2 / 2 * cross @ cross
+
+
+def rotation_vectors(rotations: np.ndarray) -> np.ndarray:
+    """The inverse of `rotations_by`. At half a turn the length is right and the axis is not."""
+    axes = (rotations - rotations.transpose(0, 2, 1))[:, [2, 0, 1], [1, 2, 0]] + 1e-30
+    sines = np.linalg.norm(axes, axis=1)
+    return axes * (np.arctan2(sines, np.trace(rotations, axis1=1, axis2=2) - 1) / sines)[:, None]
 
 
 def rmse_m(T_a: np.ndarray, T_b: np.ndarray, points: np.ndarray) -> float:

@@ -13,8 +13,11 @@ from sgalign.geometry.vectors import Vector, add, cross, dot, put, row, scaled, 
 MAX_NEIGHBOURS = 256
 ENOUGH_NEIGHBOURS = 7  # with fewer in the adjacent cells, a normal is taken from a wider patch
 NORMAL_SPREAD = 1.3  # neighbours further than this count for less than half towards a normal
+THINNEST = 0.01  # a variance: a patch narrower than this is a line
 PLAIN_RADIUS = 3.5  # a surfel is plain where its plane goes on this far in every direction
-PLAIN_PROBES = 6
+PLAIN_PROBES = tuple(
+    (PLAIN_RADIUS * math.cos(k * math.tau / 6), PLAIN_RADIUS * math.sin(k * math.tau / 6)) for k in range(6)
+)
 PLAIN_FACING, PLAIN_STEP, PLAIN_GAP = 0.9, 0.6, 2**0.5  # there, a surfel must be this parallel, level and near
 INDEX_BITS, COUNT_BITS = 24, 8
 MAX_COUNT = 2**COUNT_BITS - 1
@@ -26,6 +29,8 @@ class Surface(NamedTuple):
     normals: np.ndarray
     roughness: np.ndarray
     """How far the neighbours lie from the surfel's plane (root mean square)."""
+    flatness: np.ndarray
+    """From 0 where the normal means nothing, as in foliage or along a wire, to 1 on a smooth surface."""
     plainness: np.ndarray
     """From 0 on small or curved things to 1 inside a large plane."""
     nodes: np.ndarray
@@ -45,6 +50,7 @@ def build_surface(
         points=means,
         normals=np.empty_like(means),
         roughness=np.empty(len(means)),
+        flatness=np.empty(len(means)),
         plainness=np.empty(len(means)),
         nodes=nodes,
         grid=grid,
@@ -125,18 +131,25 @@ def _thinnest_axis(x: Vector, y: Vector, z: Vector) -> Vector:
 
 
 @helper
+def _middle_variance(x: Vector, y: Vector, z: Vector, least: float) -> float:
+    """The second eigenvalue, from the trace and the sum of squares of all three."""
+    rest = x[0] + y[1] + z[2] - least
+    squares = dot(x, x) + dot(y, y) + dot(z, z) - least * least
+    return (rest - math.sqrt(abs(2 * squares - rest * rest))) / 2
+
+
+@helper
 def _plainness(surface: Surface, point: Vector, normal: Vector) -> float:
     u, v = tangents(normal)
     flat = 0
-    for k in range(PLAIN_PROBES):
-        angle = 2 * math.pi * k / PLAIN_PROBES
-        probe = add(point, add(scaled(u, PLAIN_RADIUS * math.cos(angle)), scaled(v, PLAIN_RADIUS * math.sin(angle))))
+    for along, across in PLAIN_PROBES:
+        probe = add(point, add(scaled(u, along), scaled(v, across)))
         j = nearest(surface, probe)
         if j >= 0:
             gap = sub(row(surface.points, j), probe)
             parallel = abs(dot(row(surface.normals, j), normal)) > PLAIN_FACING
             flat += parallel & (abs(dot(gap, normal)) < PLAIN_STEP) & (dot(gap, gap) < PLAIN_GAP**2)
-    return flat / PLAIN_PROBES
+    return flat / len(PLAIN_PROBES)
 
 
 @helper
@@ -173,6 +186,8 @@ def _describe(surface: Surface, weights: np.ndarray, found: np.ndarray) -> None:
         x, y, z = _covariance(surface, weights, point, found, count)
         normal = _thinnest_axis(x, y, z)
         put(surface.normals, i, normal)
-        surface.roughness[i] = math.sqrt(abs(dot(normal, (dot(x, normal), dot(y, normal), dot(z, normal)))))
+        least = abs(dot(normal, (dot(x, normal), dot(y, normal), dot(z, normal))))
+        surface.roughness[i] = math.sqrt(least)
+        surface.flatness[i] = 1 - (least + THINNEST) / (max(_middle_variance(x, y, z, least), least) + THINNEST)
     for i in range(len(surface.points)):
         surface.plainness[i] = _plainness(surface, row(surface.points, i), row(surface.normals, i))

@@ -68,6 +68,12 @@ def turn(T: np.ndarray, a: Vector) -> Vector:
 
 
 @helper
+def scale_of(T: np.ndarray) -> float:
+    """1 for a rigid pose, mirrored or not."""
+    return length(row(T, 0))
+
+
+@helper
 def place(T: np.ndarray, a: Vector) -> Vector:
     """Rotate and translate by a pose."""
     return add(turn(T, a), (T[0, 3], T[1, 3], T[2, 3]))

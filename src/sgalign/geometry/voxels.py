@@ -6,31 +6,34 @@ import numpy as np
 
 from sgalign.geometry.compiled import Index, helper, lean_kernel
 from sgalign.geometry.frame import Frame
-from sgalign.geometry.grid import BLOCK_BITS, BLOCK_CELLS, Grid, block_shape, cell_address, cell_of, grid_around
+from sgalign.geometry.grid import BLOCK, BLOCK_BITS, BLOCK_CELLS, Grid, block_shape, cell_address, cell_of, grid_around
+from sgalign.geometry.rigid import scaling
 from sgalign.geometry.vectors import add, place, put, row
 
-MIN_POINTS_PER_BLOCK = 10  # below this a cloud is dust at that voxel size, with no surface to speak of
-AMPLE_POINTS_PER_BLOCK = 40  # once the voxel has to grow, it grows until most surface voxels hold a point
 MAX_BLOCKS = 100_000  # about 25,000 square metres of surface at 8 cm, and 1 GB once prepared
 MAX_BLOCK_TABLE = 2**25
+MAX_HASH_BITS = 24
+SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)  # Fibonacci hashing
 
 
 def voxels_from_scene(frame: Frame, voxel_m: float) -> np.ndarray:
     """The similarity transform into the cloud's own frame, with one voxel as the unit."""
-    return np.diag([1 / voxel_m] * 3 + [1]) @ frame.T_own_from_scene
+    return scaling(1 / voxel_m) @ frame.T_own_from_scene
 
 
-def usable_voxel_m(points: np.ndarray, frame: Frame, voxel_m: float) -> float:
-    """`voxel_m`, doubled until the points form surfaces and their grid fits in memory."""
-    needed = MIN_POINTS_PER_BLOCK
-    while voxel_m < (frame.high - frame.low).max():
-        blocks = math.inf
-        if math.prod(block_shape(frame.low / voxel_m, frame.high / voxel_m)) <= MAX_BLOCK_TABLE:
-            blocks = _grid(points, frame, voxel_m).n_cells // BLOCK_CELLS - 1
-        if blocks <= min(MAX_BLOCKS, len(points) / needed):
-            break
-        voxel_m, needed = 2 * voxel_m, AMPLE_POINTS_PER_BLOCK
-    return voxel_m
+def count_voxels(points: np.ndarray, frame: Frame, voxel_m: float) -> float:
+    """How many voxels hold a point, to about a percent: from how many slots of a hash table stay empty."""
+    bits = min(len(points).bit_length() + 1, MAX_HASH_BITS)
+    slots, T = np.zeros(1 << bits, np.bool_), voxels_from_scene(frame, voxel_m)
+    T[:3, 3] -= frame.low / voxel_m
+    _mark_voxels(points, T, np.uint64(64 - bits), slots)
+    return -len(slots) * math.log1p(-np.count_nonzero(slots) / (len(slots) + 1))
+
+
+def fits_in_memory(points: np.ndarray, frame: Frame, voxel_m: float) -> bool:
+    if math.prod(block_shape(frame.low / voxel_m, frame.high / voxel_m)) > MAX_BLOCK_TABLE:
+        return False
+    return len(points) <= 2 * MAX_BLOCKS or count_voxels(points, frame, BLOCK * voxel_m) <= MAX_BLOCKS
 
 
 def voxel_means(
@@ -91,3 +94,11 @@ def _accumulate(
         heads[cell] = count
         count += 1
     return count
+
+
+@lean_kernel
+def _mark_voxels(points: np.ndarray, T: np.ndarray, shift: Index, slots: np.ndarray) -> None:
+    for i in range(len(points)):
+        x, y, z = place(T, row(points, i))
+        key = np.uint64(int(x) << 42 ^ int(y) << 21 ^ int(z)) * SCRAMBLE
+        slots[(key ^ key >> np.uint64(29)) * SCRAMBLE >> shift] = True

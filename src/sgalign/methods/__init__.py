@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import lru_cache, partial
 from importlib import import_module
@@ -12,11 +12,12 @@ from typing import TYPE_CHECKING, Any
 from numpy.typing import ArrayLike
 
 from sgalign import learned
+from sgalign.aligner.hints import NO_HINTS, Hints, checked_hints
 from sgalign.errors import InputError
 from sgalign.methods.plugins import checked_alignment, find_function, installed_methods
 from sgalign.result import Alignment
 from sgalign.scene import Scene
-from sgalign.settings import Settings
+from sgalign.settings import Prior, Settings
 
 if TYPE_CHECKING:
     from sgalign.methods.registration import Extractor
@@ -37,14 +38,18 @@ def align(
     *,
     initial: ArrayLike | None = None,
     up: ArrayLike | None = None,
+    prior: Prior | None = None,
+    matches: Iterable[tuple[int, int]] | None = None,
+    scale: str = "fixed",
     settings: Settings | None = None,
     weights: str | Path | None = None,
     extractor: Extractor | None = None,
 ) -> Alignment:
     """Say which objects of two scenes are the same, and find the pose that takes `src` onto `ref`.
 
-    `method` is a name from `method_names()`, "module:function", or a function. `initial` is a guess of the pose
-    and `up` the vertical direction; both serve the default method only. `weights` is a trained model's file.
+    `method` is a name from `method_names()`, "module:function", or a function. `weights` is a trained model's
+    file. The default method alone takes hints: `initial` is a guess of the pose, `prior` knowledge of it, `up` the
+    vertical, `matches` (source id, reference id) pairs known to be one object, and `scale` "fixed" or "free".
     A method that only ranks nodes gets its pose from point correspondences, found by `extractor`, inside its
     best matches.
     """
@@ -52,7 +57,8 @@ def align(
         if not isinstance(scene, Scene):
             raise InputError(f"{name} is a {type(scene).__name__}, not a Scene; use sgalign.load or Scene.from_points")
     settings = settings or Settings()
-    found = load_method(method, initial=initial, up=up, settings=settings, weights=weights)(src, ref)
+    hints = checked_hints(src, ref, initial, up, prior, matches, scale)
+    found = load_method(method, hints=hints, settings=settings, weights=weights)(src, ref)
     return with_pose(found, src, ref, settings, extractor)
 
 
@@ -75,8 +81,7 @@ def method_names() -> tuple[str, ...]:
 def load_method(
     method: str | Callable[..., Any],
     *,
-    initial: ArrayLike | None = None,
-    up: ArrayLike | None = None,
+    hints: Hints = NO_HINTS,
     settings: Settings | None = None,
     weights: str | Path | None = None,
 ) -> Method:
@@ -87,9 +92,11 @@ def load_method(
 
         if weights is not None:
             settings = replace(settings, affinity=_trained(learned.load_affinity, weights))
-        return partial(align_geometric, settings=settings, initial=initial, up=up)
-    if initial is not None or up is not None:
-        raise InputError(f"only the method {DEFAULT} can use an initial pose or an up direction; leave them out")
+        return partial(align_geometric, settings=settings, hints=hints)
+    if hints.given:
+        raise InputError(
+            f"only the method {DEFAULT} can use initial, up, prior, matches or a free scale; leave them out"
+        )
     if isinstance(method, str) and method in LEARNED:
         return _trained(learned.load_method, weights, name=method)
     if isinstance(method, str) and method in _UNTRAINED:

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sgalign.aligner.clouds.prepared import cloud_of, voxel_for
+from sgalign.aligner.clouds.prepared import cloud_of
 from sgalign.aligner.pipeline import judge
 from sgalign.aligner.resolution import centre_noise_m_for, voxel_m_for
 from sgalign.geometry.consensus import consensus_pose, thinned
@@ -90,7 +90,6 @@ def point_correspondences(src: Scene, ref: Scene, matches: Sequence[tuple[int, i
     """The default Extractor for clouds: in each matched pair of objects, the points that resemble each other most."""
     if not matches:
         return np.empty((0, 2, 3))
-    voxel_m = max(voxel_for(src, voxel_m), voxel_for(ref, voxel_m))
     ours, theirs = (scene.derived((_Patches, voxel_m), partial(_patches, scene, voxel_m)) for scene in (src, ref))
     found = [_resembling(ours[a], theirs[b]) for a, b in matches if a in ours and b in theirs]
     return np.concatenate([np.empty((0, 2, 3)), *found])
@@ -119,7 +118,7 @@ def _patches(scene: Scene, voxel_m: float) -> dict[int, _Patches]:
     members = [thinned(np.flatnonzero(surface.nodes == node), POINTS_PER_OBJECT) for node in present]
     images = spin_images(surface.points, surface.normals, np.concatenate(members), RADIUS_VOXELS)
     by_object = np.split(images, np.cumsum([len(rows) for rows in members])[:-1])
-    points = moved(inverse(cloud.T_own_from_scene), voxel_m * surface.points)
+    points = moved(inverse(cloud.T_voxels_from_scene), surface.points)
     return {
         scene.ids[node]: _Patches(points[rows], own)
         for node, rows, own in zip(present, members, by_object, strict=True)

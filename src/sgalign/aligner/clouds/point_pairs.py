@@ -12,9 +12,12 @@ import numpy as np
 from sgalign.geometry.compiled import Index, helper, lean_kernel
 from sgalign.geometry.vectors import Vector, dot, tangents
 
-RADIUS = 18.0  # partners lie this near their anchor; further ones mostly fall outside a small overlap
+PARTNERS = (
+    120  # about so many keypoints lie within reach of an anchor; further ones mostly fall outside a small overlap
+)
+REACH_LIMITS = (14.0, 30.0)
 BIN = 2.5  # about the spacing of keypoints, so that two samplings of one spot mostly share a bin
-BINS = int(RADIUS / BIN) + 1
+BINS = int(REACH_LIMITS[1] / BIN) + 1
 PARALLEL, UPRIGHT = 0.88, 0.35  # cosines that sort a partner's normal: parallel, slanted either way, or upright
 COPLANAR = 1.0  # a pair within one plane fits every plane, and is left out
 N_KEYS = 4 * BINS * BINS * 2 * BINS
@@ -32,6 +35,7 @@ class Keypoints(NamedTuple):
     nodes: np.ndarray
     windows: np.ndarray
     """(n, 2) half-open bounds."""
+    reach: float
 
 
 class PairTable(NamedTuple):
@@ -45,7 +49,10 @@ class PairTable(NamedTuple):
 def make_keypoints(points: np.ndarray, normals: np.ndarray, nodes: np.ndarray) -> Keypoints:
     order = np.argsort(points[:, 0], kind="stable")
     columns = np.ascontiguousarray(np.hstack([points, normals])[order].T, np.float32)
-    return Keypoints(columns, nodes[order], np.searchsorted(columns[0], columns[0][:, None] + [-RADIUS, RADIUS]))
+    squared = ((columns[:3, :: len(order) // 16 + 1, None] - columns[:3, None]) ** 2).sum(axis=0)
+    rank = min(PARTNERS, len(order) - 1)
+    reach = float(np.clip(np.sqrt(np.partition(squared, rank)[:, rank]).mean(), *REACH_LIMITS))
+    return Keypoints(columns, nodes[order], np.searchsorted(columns[0], columns[0][:, None] + [-reach, reach]), reach)
 
 
 def make_table(keys: Keypoints) -> PairTable:
@@ -84,7 +91,7 @@ def _turn_bin(x: float, y: float) -> Index:
 
 
 @helper
-def _code(offset: Vector, facing: Vector) -> Index:
+def _code(offset: Vector, facing: Vector, reach: float) -> Index:
     """Key * SLOTS + slot, from a partner's place and normal in the anchor's frame, whose last axis is its normal.
 
     Normals have no sign here. The anchor's is turned towards the partner, and the slot records whether it had to be.
@@ -102,7 +109,7 @@ def _code(offset: Vector, facing: Vector) -> Index:
     key = kind * BINS + np.int32(abs(height) * f32(1 / BIN))
     key = key * BINS + np.int32(along * f32(1 / BIN))
     key = key * 2 * BINS + np.int32((-across if flipped else across) * f32(1 / BIN) + f32(BINS + 0.5))
-    useless = (dot(offset, offset) > f32(RADIUS**2)) | (parallel & (abs(height) < f32(COPLANAR)))
+    useless = (dot(offset, offset) > reach * reach) | (parallel & (abs(height) < f32(COPLANAR)))
     slot = flipped * TURNS + _turn_bin(heading_u, -heading_v if flipped else heading_v)
     return (NO_KEY if useless else key) * SLOTS + slot
 
@@ -119,7 +126,9 @@ def describe_pairs(keys: Keypoints, anchor: int, codes: np.ndarray) -> int:
         offset = columns[0, j] - x, columns[1, j] - y, columns[2, j] - z
         facing = columns[3, j], columns[4, j], columns[5, j]
         codes[k] = _code(
-            (dot(offset, u), dot(offset, v), dot(offset, normal)), (dot(facing, u), dot(facing, v), dot(facing, normal))
+            (dot(offset, u), dot(offset, v), dot(offset, normal)),
+            (dot(facing, u), dot(facing, v), dot(facing, normal)),
+            f32(keys.reach),
         )
     return last - first
 

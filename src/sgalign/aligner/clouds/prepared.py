@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,15 +12,26 @@ from sgalign.geometry.frame import Frame, own_frame, read_only
 from sgalign.geometry.rigid import moved
 from sgalign.geometry.surface import Surface, build_surface
 from sgalign.geometry.visibility import Visibility, build_visibility
-from sgalign.geometry.voxels import usable_voxel_m, voxel_means, voxels_from_scene
+from sgalign.geometry.voxels import voxel_means, voxels_from_scene
 from sgalign.scene import Scene
 
 SURFELS_PER_KEYPOINT = 11  # a denser sample costs its square and finds no more poses
-MAX_ROOM_AREA = 20_000  # surfels, or about 130 square metres; more than that is a building
-MIN_KEYPOINTS = 350
+MAX_ROOM_AREA = 20_000  # surfels; a rough pose holds over no more
+MIN_KEYPOINTS = 400
+ROUGH_DISCOUNT = 0.7  # a normal that means nothing casts no useful vote
 PLAIN_DISCOUNT = 0.75  # the middle of a large plane fits anywhere
 SIZE_POWER = 0.25  # and so, to a lesser degree, does any part of a large object
 SMALL_OBJECT = 30  # surfels; below this, being smaller adds nothing
+
+
+class Shapes(NamedTuple):
+    """Per labelled node."""
+
+    centres: np.ndarray
+    extents: np.ndarray
+    """Its standard deviations along its principal axes, largest first."""
+    thinnest: np.ndarray
+    """Its last principal axis."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,29 +41,36 @@ class Cloud:
     surface: Surface
     seen: Visibility
     voxel_m: float
-    T_own_from_scene: np.ndarray
-    """Rigid, in metres."""
+    T_voxels_from_scene: np.ndarray
+    counts: np.ndarray
+    """Points per surfel."""
     areas: np.ndarray
     """Surfels per node."""
-    salience: np.ndarray
-    """Per surfel, how much it says about a pose: floor and walls must not outvote the furniture."""
-    sparseness: float
-    """The mean share of a surfel that one point makes up: 1 where nothing is averaged."""
-    centres: np.ndarray
-    extents: np.ndarray
-    """Per labelled node, its standard deviations along its principal axes, largest first."""
-    thinnest: np.ndarray
-    """Per labelled node, its last principal axis."""
+
+    def __len__(self) -> int:
+        return len(self.counts)
+
+    @cached_property
+    def salience(self) -> np.ndarray:
+        """Per surfel, how much it says about a pose: floor and walls must not outvote the furniture."""
+        surface, size = self.surface, self.areas + float(SMALL_OBJECT)
+        size[-1] = min(size[-1], np.median(size[surface.nodes[::8]]))
+        by_shape = (1 - PLAIN_DISCOUNT * surface.plainness) * (1 - ROUGH_DISCOUNT * (1 - surface.flatness))
+        return (size**-SIZE_POWER)[surface.nodes] * by_shape
+
+    @cached_property
+    def shapes(self) -> Shapes:
+        return _shapes(self.surface.points, self.surface.nodes, self.areas)
 
     def sample(self, count: int, among: np.ndarray | bool = True) -> np.ndarray:
-        """At most `count` surfels, evenly spread in proportion to their salience."""
+        """At most `count` surfels, evenly spread in proportion to their salience times `among`."""
         total = np.cumsum(self.salience * among)
         picks = np.searchsorted(total, (np.arange(count) + 0.5) * (total[-1] / count))
         return picks[np.diff(picks, prepend=-1) > 0]
 
     @cached_property
     def keypoints(self) -> Keypoints:
-        picks = self.sample(max(len(self.salience) // SURFELS_PER_KEYPOINT, MIN_KEYPOINTS))
+        picks = self.sample(max(len(self) // SURFELS_PER_KEYPOINT, MIN_KEYPOINTS))
         return make_keypoints(self.surface.points[picks], self.surface.normals[picks], self.surface.nodes[picks])
 
     @cached_property
@@ -63,11 +82,9 @@ def frame_of(scene: Scene) -> Frame:
     return scene.derived("frame", lambda: own_frame(read_only(scene.points)))
 
 
-def voxel_for(scene: Scene, voxel_m: float) -> float:
-    frame = frame_of(scene)
-    return scene.derived(
-        ("voxel", voxel_m), lambda: usable_voxel_m(read_only(scene.points[frame.kept]), frame, voxel_m)
-    )
+def body_of(scene: Scene) -> np.ndarray:
+    """Its points, less the strays."""
+    return scene.derived("body", lambda: read_only(scene.points[frame_of(scene).kept]))
 
 
 def cloud_of(scene: Scene, voxel_m: float) -> Cloud:
@@ -76,30 +93,22 @@ def cloud_of(scene: Scene, voxel_m: float) -> Cloud:
 
 def _prepare(scene: Scene, voxel_m: float) -> Cloud:
     frame, unlabelled = frame_of(scene), len(scene.ids)
-    points, nodes = read_only(scene.points[frame.kept]), read_only(scene.point_nodes[frame.kept])
-    means, nodes, counts = voxel_means(points, nodes, frame, voxel_m)
+    means, nodes, counts = voxel_means(body_of(scene), read_only(scene.point_nodes[frame.kept]), frame, voxel_m)
     nodes[nodes < 0] = unlabelled
-    low, high = frame.low / voxel_m, frame.high / voxel_m
-    surface = build_surface(means, nodes, counts, low, high)
-    viewpoints = np.empty((0, 3)) if scene.viewpoints is None else scene.viewpoints
-    seen = build_visibility(means, surface.normals, moved(voxels_from_scene(frame, voxel_m), viewpoints), low, high)
-    areas = np.bincount(nodes, minlength=unlabelled + 1)
-    size = areas + float(SMALL_OBJECT)
-    size[-1] = min(size[-1], np.median(size[nodes]))
-    salience = size[nodes] ** -SIZE_POWER * (1 - PLAIN_DISCOUNT * surface.plainness)
-    sparseness = float(np.mean(1 / counts))
-    return Cloud(
-        surface, seen, voxel_m, frame.T_own_from_scene, areas, salience, sparseness, *_shapes(means, nodes, areas)
-    )
+    bounds, T = (frame.low / voxel_m, frame.high / voxel_m), voxels_from_scene(frame, voxel_m)
+    viewpoints = np.empty((0, 3)) if scene.viewpoints is None else moved(T, scene.viewpoints)
+    surface = build_surface(means, nodes, counts, *bounds)
+    seen = build_visibility(means, surface.normals, counts, viewpoints, *bounds)
+    return Cloud(surface, seen, voxel_m, T, counts, np.bincount(nodes, minlength=unlabelled + 1))
 
 
-def _shapes(points: np.ndarray, nodes: np.ndarray, areas: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _shapes(points: np.ndarray, nodes: np.ndarray, areas: np.ndarray) -> Shapes:
     moments = np.zeros((len(areas), 4, 4))
     _add_moments(points, nodes, moments)
     moments = moments[:-1] / np.maximum(areas[:-1, None, None], 1)
     centres = moments[:, 3, :3]
     variances, axes = np.linalg.eigh(moments[:, :3, :3] - centres[:, :, None] * centres[:, None, :])
-    return centres, np.sqrt(variances[:, ::-1].clip(0)), axes[:, :, 0]
+    return Shapes(centres, np.sqrt(variances[:, ::-1].clip(0)), axes[:, :, 0])
 
 
 @lean_kernel

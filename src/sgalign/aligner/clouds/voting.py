@@ -21,7 +21,6 @@ from sgalign.geometry.vectors import add, join_frames, scaled, tangents
 
 POSES_PER_ANCHOR = 4
 BACK_TO_BACK = 0.7  # the weight of a pose that opposes two normals; their signs are estimates, so it is not 0
-MAX_RISE_GAP = 0.35  # with an up axis: how far two anchors' normals may differ along it
 
 
 def vote(
@@ -30,14 +29,26 @@ def vote(
     ref: Keypoints,
     table: PairTable,
     affinity: np.ndarray,
-    up: tuple[np.ndarray, np.ndarray] | None,
+    admitted: np.ndarray,
 ) -> np.ndarray:
-    """The best-supported poses of each anchor. `affinity` weighs a vote by the nodes at both of its ends."""
-    src_up, ref_up = np.zeros((2, 3)) if up is None else up
-    rises = src_up @ src.columns[3:], ref_up @ ref.columns[3:]
+    """The best-supported poses of each anchor. `affinity` weighs a vote by the nodes at both of its ends.
+
+    `admitted` is (anchors, reference keypoints, 2): whether the two may be one spot, with like and opposite normals.
+    """
     poses = np.empty((len(anchors), POSES_PER_ANCHOR, 4, 4))
     tally, peaks = np.empty(len(ref.nodes) * SLOTS, np.float32), np.empty(len(ref.nodes) * 2, np.float32)
-    _vote(src, anchors, ref, table, affinity, rises, np.empty(len(src.nodes), np.int32), tally, peaks, poses)
+    _vote(
+        src,
+        anchors,
+        ref,
+        table,
+        affinity,
+        admitted.reshape(len(anchors), len(peaks)),
+        np.empty(len(src.nodes), np.int32),
+        tally,
+        peaks,
+        poses,
+    )
     return poses.reshape(-1, 4, 4)
 
 
@@ -103,7 +114,7 @@ def _vote(
     ref: Keypoints,
     table: PairTable,
     affinity: np.ndarray,
-    rises: tuple[np.ndarray, np.ndarray],
+    admitted: np.ndarray,
     codes: np.ndarray,
     tally: np.ndarray,
     peaks: np.ndarray,
@@ -114,8 +125,9 @@ def _vote(
         _cast_votes(src, anchor, table, affinity, codes, tally)
         for ring in range(len(peaks)):
             target, flipped = ring // 2, ring % 2
-            level = abs(rises[0][anchor] - rises[1][target] * (1 - 2 * flipped)) < MAX_RISE_GAP
-            prior = level * affinity[src.nodes[anchor], ref.nodes[target]] * (BACK_TO_BACK if flipped else 1.0)
+            prior = (
+                admitted[a, ring] * affinity[src.nodes[anchor], ref.nodes[target]] * (BACK_TO_BACK if flipped else 1.0)
+            )
             peaks[ring] = prior * _peak_height(tally, ring)
         for rank in range(poses.shape[1]):
             ring, height = 0, peaks[0]

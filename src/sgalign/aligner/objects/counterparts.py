@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from sgalign.aligner.calibration import Measurements
 from sgalign.aligner.nodes import label_trust, shortlist, squared_distances
 from sgalign.aligner.objects.chance import Chance, trusting
 from sgalign.aligner.objects.fitting import shift_density
+from sgalign.aligner.score import Measurements
 from sgalign.geometry.rigid import moved
 
 CARRIED_SHARE, CARRIED_SCALE = 0.1, 16  # of objects: moved across the room, by this many times the usual shift

@@ -108,6 +108,7 @@ def settle(
     poses: np.ndarray,
     pivots: np.ndarray,
     steps: np.ndarray,
+    damping: np.ndarray,
     system: np.ndarray,
     merits: np.ndarray,
 ) -> None:
@@ -115,4 +116,4 @@ def settle(
     for h in range(len(poses)):
         for step in range(len(steps)):
             merits[h] = constrain(src, ref, odds, steps[step, 0], poses[h], row(pivots, h), steps[step, 1], system)
-            take_step(system, poses[h], row(pivots, h))
+            take_step(system, damping, poses[h], row(pivots, h))

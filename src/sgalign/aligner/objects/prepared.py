@@ -7,7 +7,7 @@ import numpy as np
 
 from sgalign.geometry.compiled import lean_kernel
 from sgalign.geometry.frame import own_frame, read_only
-from sgalign.geometry.rigid import moved
+from sgalign.geometry.rigid import moved, scaling
 from sgalign.geometry.vectors import length, row, sub
 from sgalign.scene import Scene
 
@@ -39,13 +39,13 @@ class Layout:
         return crowd / np.sqrt((2 * np.pi * (self.crowd_variances + noise_m**2)).prod(axis=1))
 
 
-def layout_of(scene: Scene) -> Layout:
-    """Of a scene with at least two objects."""
-    return scene.derived("layout", lambda: _prepare(read_only(scene.centres)))
+def layout_of(scene: Scene, noise_m: float) -> Layout:
+    """Of a scene with at least two objects, in units of `noise_m`."""
+    return scene.derived(("layout", noise_m), lambda: _prepare(read_only(scene.centres), noise_m))
 
 
-def _prepare(centres: np.ndarray) -> Layout:
-    T = own_frame(centres).T_own_from_scene
+def _prepare(centres: np.ndarray, noise_m: float) -> Layout:
+    T = scaling(1 / noise_m) @ own_frame(centres).T_own_from_scene
     centres = moved(T, centres)
     shape, by_x = (len(centres), min(NEIGHBOURS, len(centres) - 1)), np.argsort(centres[:, 0])
     sites = Sites(centres, np.zeros(shape, np.int64), np.full(shape, np.inf), by_x, centres[by_x, 0])

@@ -2,23 +2,24 @@
 
 import numpy as np
 
-from sgalign.aligner.calibration import models
-from sgalign.aligner.candidates import Candidate, make_candidates
 from sgalign.aligner.objects.chance import Chance, trusting
 from sgalign.aligner.objects.fitting import shift_density
+from sgalign.aligner.score import Measurements
 
 # The pair's own noise is unknown, so each of these is tried. The middle ones decide which objects count as paired.
 NOISE_FACTORS = np.array([0.3, 1.0, 2.5])[:, None, None, None]
 LABEL_TRUSTS = np.array([0.97, 0.5, 0.0])[:, None, None]
 IN_PLACE = 0.6  # the share of objects expected to have a counterpart that has not moved
-FEW_IN_PLACE, MODEL_LEEWAY = 0.3, 3.0  # a lenient share, and how far the model may exceed the likelihood under it
 FREE_OBJECTS = 3  # so many can always be made to fit, and are no evidence
 HALF_PAIRED_ODDS = 2.0
 HALF_SUPPORTING_ODDS = 8.0  # stricter, and with sure labels: a rival that pairs unlike objects is no twin
 MIN_BREADTH = 1.0  # noise lengths; paired objects closer than this to one line leave a turn open
 
 
-def examine(chance: Chance, poses: np.ndarray) -> list[Candidate]:
+CONTRADICTIONS = ("different_labels", "off_prior")
+
+
+def measure(chance: Chance, poses: np.ndarray) -> Measurements:
     partners, squared = chance.partners(poses)
     n_src, n_ref = chance.odds.shape
     pairs = np.arange(n_src), partners
@@ -54,13 +55,10 @@ def examine(chance: Chance, poses: np.ndarray) -> list[Candidate]:
         "smaller_size": np.full(len(poses), np.log(n_src)),
         "larger_size": np.full(len(poses), np.log(n_ref)),
     }
-    pinned = (breadth > MIN_BREADTH) & (count.round() >= FREE_OBJECTS)
-    log_odds = models()["object_pose"].log_odds(evidence)
-    # Chance coincidences pile up in maps larger than any that the model has seen; the likelihood knows better.
-    log_odds = np.minimum(
-        log_odds, _log_ratios(odds, expected, FEW_IN_PLACE).sum(axis=-1).max(axis=(0, 1)) + MODEL_LEEWAY
-    )
-    return make_candidates(poses, evidence, log_odds=log_odds, support=support, misfit=misfit, pinned=pinned)
+    return evidence | {
+        "misfit": misfit,
+        "constraint": np.minimum(np.log(breadth / MIN_BREADTH + 0.1), count + 0.5 - FREE_OBJECTS).clip(max=1),
+    }
 
 
 def _log_ratios(odds: np.ndarray, expected: np.ndarray, in_place: float) -> np.ndarray:

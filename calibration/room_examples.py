@@ -1,0 +1,182 @@
+"""Pairs of clouds cut from real and generated rooms, and degraded in the ways that real maps are."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from examples import Example, Rng, make_example, pick
+from scipy.spatial import cKDTree
+
+from sgalign import Scene
+from sgalign.synthetic import camera_sweep, degrading, make_room
+from sgalign.synthetic.cutting import Excerpt, sampled, sweeps
+
+SWEEPS_PER_SCAN = 60
+MIN_POINTS = 1500
+NEAR_M, APART_M, LIMIT_M = 0.05, 0.3, 0.2
+MIN_OVERLAP = 0.08
+ATTEMPTS = 12
+
+# Each choice with how often it is made. Hard cases are far commoner than in use, since they decide the fit.
+RELATIONS = {"overlap": 0.58, "apart": 0.25, "strangers": 0.17}
+MOST_OVERLAP = {0.2: 1, 0.3: 1, 0.5: 1, 1.0: 1}
+LABELLINGS = {"labelled": 0.23, "nameless": 0.13, "predicted": 0.19, "misnamed": 0.03, "bare": 0.42}
+NOISES_M = {0.0: 0.4, 0.01: 0.5, 0.02: 0.07, 0.03: 0.03}
+DRIFTS_M = {0.0: 0.5, 0.01: 0.2, 0.02: 0.2, 0.035: 0.1}
+SHELL = ("floor", "wall", "ceiling")
+CHANGED, OTHER_SENSOR, THINNED, WHOLE_SCAN, OTHER_SCAN, HALVED = 0.15, 0.2, 0.06, 0.05, 0.55, 0.55
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    room: str
+    scene: Scene
+    stable_ids: bool
+    """Whether the room's other scans use the same ids."""
+    whole: bool = False
+    """Whether it is one sweep already."""
+
+
+def real_rooms(data: Path, rng: Rng) -> Iterator[Example]:
+    return _pairs("real rooms", _read_scans(data), _cached_sweep, rng)
+
+
+def generated_rooms(data: Path, rng: Rng) -> Iterator[Example]:
+    """One time in three unfurnished, since those fit each other best."""
+    empty, scans = rng.random() < 1 / 3, []
+    for _ in range(2):
+        scene = make_room(rng)
+        if empty:
+            shell = np.isin(scene.instance_ids, [node for node, label in scene.labels.items() if label in SHELL])
+            scene = Scene.from_points(scene.points[shell], scene.instance_ids[shell], scene.labels)
+        scans.append(Scan(f"room {rng.integers(2**32)}", scene, True))
+    return _pairs("generated rooms", scans, cache(_sweep), rng, 5)
+
+
+@cache
+def _read_scans(data: Path) -> list[Scan]:
+    scans = []
+    for path in sorted([*data.glob("rooms/*.npz"), *data.glob("depth/*.npz")]):
+        with np.load(path) as file:
+            labels = dict(zip(file["label_ids"].tolist(), file["labels"].tolist(), strict=True))
+            scene, depth = Scene.from_points(file["points"], file["instance_ids"], labels), "frames" in file
+            scans.append(Scan(str(file["room"]), scene, depth or bool(file["shared_ids"]), depth))
+    return scans
+
+
+def _sweep(scan: Scan, number: int) -> np.ndarray:
+    """A mask of what a camera sees, from one glance to half the room."""
+    points, rng = scan.scene.points, np.random.default_rng([number, len(scan.scene.points)])
+    if scan.whole:
+        return np.ones(len(points), bool)
+    frames = camera_sweep(points, rng)
+    return next(sweeps(points, frames, rng.uniform(0.25, 0.7) ** 2, occlusion=rng.random() < 0.88))[0]
+
+
+_cached_sweep = cache(_sweep)
+
+
+def _pairs(
+    family: str,
+    scans: list[Scan],
+    sweep: Callable[[Scan, int], np.ndarray],
+    rng: Rng,
+    sweep_count: int = SWEEPS_PER_SCAN,
+) -> Iterator[Example]:
+    often = {scan: 0.1 if scan.whole else 1.0 for scan in scans}
+    while True:
+        relation, a = pick(rng, RELATIONS), pick(rng, often)
+        b = a
+        if relation == "strangers" or a.whole or rng.random() < OTHER_SCAN:
+            others = {
+                s: weight
+                for s, weight in often.items()
+                if s is not a and (s.room == a.room) != (relation == "strangers")
+            }
+            b = pick(rng, others) if others else a
+        masks = ([sweep(scan, int(rng.integers(sweep_count))) for scan in (a, b)] for _ in range(ATTEMPTS))
+        if (cut := _cut(a, b, masks, relation, rng)) is None:
+            continue
+        labelling, sensor = pick(rng, LABELLINGS), _sensor(rng)
+        sensors = sensor, _sensor(rng) if rng.random() < OTHER_SENSOR else sensor
+        changed = a is b and rng.random() < CHANGED  # two real scans differ enough as they are
+        parts = [
+            _sensed(scan, seen, changed, a is b, *own, rng)
+            for scan, seen, own in zip((a, b), cut, sensors, strict=False)
+        ]
+        reshaping = np.diag(
+            [*rng.choice([-1, 1], 2) * np.exp(rng.uniform(-0.25, 0.25, 2)), np.exp(rng.uniform(-0.15, 0.15)), 1]
+        )
+        parts = [
+            labelled(replace(part, scene=part.scene.transformed(reshaping)), labelling, rng) for part in parts
+        ]  # a room that nobody has seen
+        one_set_of_ids = relation == "overlap" and (a is b or a.stable_ids)
+        yield make_example(
+            family, (a.room, b.room), relation, parts, cut[2] @ reshaping[:3, :3], LIMIT_M, one_set_of_ids, rng
+        )
+
+
+def _cut(
+    a: Scan, b: Scan, masks: Iterator[list[np.ndarray]], relation: str, rng: Rng
+) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
+    """A mask of each scan, so that they are related as asked, and a sample of what they share."""
+    most, half = pick(rng, MOST_OVERLAP), rng.random(len(a.scene.points)) < 0.5
+    other_half = ~half if a is b else rng.random(len(b.scene.points)) < 0.5
+    halved, whole = rng.random() < HALVED and not a.whole, rng.random() < WHOLE_SCAN
+    for seen_a, seen_b in masks:
+        seen_a, seen_b = (seen_a & half, (seen_b | whole) & other_half) if halved else (seen_a, seen_b | whole)
+        ours, theirs = a.scene.points[seen_a], b.scene.points[seen_b]
+        if min(len(ours), len(theirs)) < MIN_POINTS:
+            continue
+        sample = ours[:: len(ours) // 300]
+        if relation == "strangers":
+            return seen_a, seen_b, sample
+        if relation == "apart":
+            seen_b[seen_b] = far = ~near(theirs, ours[::6], APART_M)
+            if far.mean() > 0.5 and far.sum() >= MIN_POINTS:
+                return seen_a, seen_b, sample
+        elif MIN_OVERLAP <= (shared := near(sample, theirs, NEAR_M)).mean() <= most:
+            return seen_a, seen_b, sample[shared]
+    return None
+
+
+def near(points: np.ndarray, others: np.ndarray, limit_m: float) -> np.ndarray:
+    tree = cKDTree(others, leafsize=64, balanced_tree=False, compact_nodes=False)
+    return tree.query(points, distance_upper_bound=limit_m)[0] < limit_m
+
+
+def _sensor(rng: Rng) -> tuple[float, float, float]:
+    """Noise, drift, and the most points that it gives."""
+    most_points = np.exp(rng.uniform(np.log(600), np.log(4000))) if rng.random() < THINNED else np.inf
+    return pick(rng, NOISES_M), pick(rng, DRIFTS_M), most_points
+
+
+def _sensed(
+    scan: Scan,
+    seen: np.ndarray,
+    changed: bool,
+    drifts: bool,
+    noise_m: float,
+    drift_m: float,
+    most_points: float,
+    rng: Rng,
+) -> Excerpt:
+    part = sampled(Excerpt.of(scan.scene), seen, rng, min(most_points / seen.sum(), 1))
+    if changed:
+        part = degrading.remove_objects(degrading.move_objects(part, 0.12, rng), 0.04 * rng.integers(2), rng)
+    if drifts and drift_m:
+        part = degrading.add_drift(part, drift_m, rng)
+    return degrading.add_noise(part, noise_m, rng) if noise_m and not scan.whole else part
+
+
+def labelled(part: Excerpt, labelling: str, rng: Rng) -> Excerpt:
+    """With true labels, with none, or with the errors of a segmentation network."""
+    if labelling == "bare":
+        return Excerpt.of(Scene.from_points(part.scene.points))
+    if labelling == "nameless":
+        return replace(part, scene=replace(part.scene, labels={}))
+    if labelling == "predicted":
+        part = degrading.split_objects(degrading.miss_objects(part, 0.2, rng), 0.18, rng)
+    return degrading.mislabel_objects(part, {"predicted": 0.3, "misnamed": 1.0}.get(labelling, 0), rng)

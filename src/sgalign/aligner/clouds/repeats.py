@@ -1,0 +1,70 @@
+"""A cloud aligned with itself: the poses under which it repeats, and which of its surfels never do."""
+
+from dataclasses import dataclass
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from sgalign.aligner.candidates import APART, Suppression, scattered
+from sgalign.aligner.clouds.outcomes import Outcome, classify_all
+from sgalign.aligner.clouds.prepared import Cloud
+from sgalign.aligner.clouds.rough import NEUTRAL, POLISH_SCALES, PROBES, tried
+from sgalign.aligner.clouds.voting import vote
+from sgalign.geometry import icp
+
+QUICK, THOROUGH = (10, 3), (64, 12)  # anchors and self-alignments: for any cloud, and for one that seems to repeat
+REPEATING = 0.42  # the share of its detail that a self-alignment must reproduce for that
+SAMPLES = 300
+
+
+@dataclass(frozen=True, eq=False)
+class Repeats:
+    poses: np.ndarray
+    """Each with its inverse; none in an ordinary place."""
+    share: float
+    """Of the detail, that the best self-alignment reproduces."""
+    novelty: np.ndarray
+    """Per surfel, from 0 to 1: that no self-alignment reproduces it; and that besides they contradict it."""
+
+
+_found: WeakKeyDictionary[Cloud, Repeats] = WeakKeyDictionary()
+
+
+def repeats_of(cloud: Cloud) -> Repeats:
+    if cloud not in _found:
+        quick = _self_align(cloud, *QUICK)
+        _found[cloud] = _self_align(cloud, *THOROUGH) if quick.share > REPEATING else quick
+    return _found[cloud]
+
+
+def novelty_of(src: Cloud, ref: Cloud) -> np.ndarray:
+    """The source's. Only beside a reference that repeats is it worth finding."""
+    return repeats_of(src).novelty if len(repeats_of(ref).poses) else np.zeros((len(src), 2), np.float32)
+
+
+def _self_align(cloud: Cloud, anchor_count: int, pose_count: int) -> Repeats:
+    keys, samples = cloud.keypoints, cloud.sample(SAMPLES)
+    anchors, weights = scattered(len(keys.nodes))[:anchor_count], np.full((len(cloud.areas),) * 2, NEUTRAL, np.float32)
+    elsewhere = ((keys.columns[:3, anchors, None] - keys.columns[:3, None]) ** 2).sum(axis=0) > APART**2
+    voted = vote(keys, anchors, keys, cloud.table, weights, np.repeat(elsewhere[..., None], 2, axis=2))
+    poses, merits = tried(cloud, cloud.sample(PROBES), cloud, weights, voted)
+    suppression = Suppression(cloud.surface.points[samples])
+    suppression.pick(np.eye(4)[None], np.array([np.inf]), 1)
+    poses = icp.refine(
+        cloud.surface, samples, cloud.surface, poses[suppression.pick(poses, merits, pose_count)], POLISH_SCALES
+    )
+    poses = np.vstack([poses, np.linalg.inv(poses)])
+    suppression = Suppression(cloud.surface.points[samples])  # polishing brings some together, and some home
+    suppression.pick(np.eye(4)[None], np.array([np.inf]), 1)
+    poses = poses[suppression.pick(poses, -np.arange(len(poses)), len(poses))]
+
+    rows = np.flatnonzero(cloud.surface.plainness < 1)
+    outcomes, detail = classify_all(cloud, cloud, poses, rows)[0], 1 - cloud.surface.plainness[rows]
+    reproduced = outcomes <= Outcome.LOOSE
+    contradicted = ~reproduced & (outcomes <= Outcome.FLOATING)
+    shares = reproduced @ detail**2 / (detail @ detail + 1e-9)
+    novelty = np.zeros((len(cloud), 2), np.float32)
+    novelty[rows, 0] = detail * 0.25 ** reproduced.sum(axis=0)
+    novelty[rows, 1] = novelty[rows, 0] * contradicted.sum(axis=0) / max(len(poses), 1)
+    share = float(shares.max(initial=0))
+    return Repeats(poses[(shares > share / 3) & (share > REPEATING)], share, novelty)

@@ -1,0 +1,73 @@
+"""Voxel sizes from the data. They lie on a ladder, so that a scene's preparation serves many pairs."""
+
+import math
+from collections.abc import Sequence
+from statistics import median_high, median_low
+
+import numpy as np
+
+from sgalign.aligner.clouds.prepared import body_of, frame_of
+from sgalign.geometry.voxels import count_voxels, fits_in_memory
+from sgalign.scene import Scene
+from sgalign.settings import Settings
+
+RUNG_0_M, RUNGS_PER_OCTAVE = 0.08, 3
+MOST_SURFELS = 2600  # of the smaller cloud: enough to show its shape, and few enough to search in milliseconds
+SEARCH_POINTS = 1.5  # per voxel, below which a cloud is dust at that size
+FINER_POINTS = 2.5  # per voxel, below which a finer level shows nothing new
+MAX_STEPS = 24  # along the ladder from any start: a cloud of copies of a few points never fills more voxels
+
+
+def voxel_m_for(scenes: Sequence[Scene], settings: Settings) -> float:
+    """The voxel size that suits the smaller clouds and that the sparser ones support, unless the caller has set one."""
+    clouds = [scene for scene in scenes if scene.has_points]
+    if settings.voxel_m is not None or not clouds:
+        return settings.voxel_m or RUNG_0_M
+    rung = median_low(map(natural_rung, clouds))
+    return voxel_at(median_high(supported_rung(scene, rung) for scene in clouds))
+
+
+def voxel_at(rung: float) -> float:
+    return RUNG_0_M * 2 ** (rung / RUNGS_PER_OCTAVE)
+
+
+def natural_voxel_m(scene: Scene) -> float:
+    """The size that the scene would get beside a copy of itself."""
+    return voxel_at(natural_rung(scene))
+
+
+def natural_rung(scene: Scene) -> int:
+    def find() -> int:
+        frame = frame_of(scene)
+        _, width, length = np.sort(frame.high - frame.low) + 1e-9
+        rung = round(
+            RUNGS_PER_OCTAVE * math.log2(math.sqrt(length * max(width, length / 20) / MOST_SURFELS) / RUNG_0_M)
+        )
+        most = min(MOST_SURFELS, len(scene.points) / SEARCH_POINTS)
+        rung += round(RUNGS_PER_OCTAVE * math.log2(surfel_count(scene, voxel_at(rung)) / most) / 2)  # as for a surface
+        if surfel_count(scene, voxel_at(rung)) > most:
+            return next(
+                (r for r in range(rung + 1, rung + MAX_STEPS) if surfel_count(scene, voxel_at(r)) <= most), rung
+            )
+        return next((r for r in range(rung, rung - MAX_STEPS, -1) if surfel_count(scene, voxel_at(r - 1)) > most), rung)
+
+    return scene.derived("natural rung", find)
+
+
+def supported_rung(scene: Scene, rung: int) -> int:
+    """That one, or the first above it at which the scene forms surfaces."""
+    while rung < natural_rung(scene) and not supports(scene, voxel_at(rung), SEARCH_POINTS):
+        rung += 1
+    return rung
+
+
+def supports(scene: Scene, voxel_m: float, points_per_voxel: float) -> bool:
+    return fits(scene, voxel_m) and len(scene.points) >= points_per_voxel * surfel_count(scene, voxel_m)
+
+
+def fits(scene: Scene, voxel_m: float) -> bool:
+    return scene.derived(("fits", voxel_m), lambda: fits_in_memory(body_of(scene), frame_of(scene), voxel_m))
+
+
+def surfel_count(scene: Scene, voxel_m: float) -> float:
+    return scene.derived(("count", voxel_m), lambda: count_voxels(body_of(scene), frame_of(scene), voxel_m))
