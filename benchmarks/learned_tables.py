@@ -1,4 +1,4 @@
-"""Train the models and print the tables of docs/learned.md.
+"""Train the models and print their tables for docs/results.md.
 
 python benchmarks/learned_tables.py SCANS ROOMS WORK [--table ablation] ...
 
@@ -14,17 +14,16 @@ from pathlib import Path
 import click
 import numpy as np
 
-from sgalign import Alignment, Scene, Settings, align
+from sgalign import Alignment, Scene, align
+from sgalign.benchmark import open_benchmark
 from sgalign.benchmark.conditions import SUBSCANS, TOP_K
 from sgalign.benchmark.metrics import RankingQuality, anchor_ranks, joint_scores, rank_quality
 from sgalign.benchmark.prepare import prepare
 from sgalign.benchmark.recipe import Recipe as Cutting
 from sgalign.benchmark.run import Run
 from sgalign.benchmark.runner import evaluate
-from sgalign.benchmark.storing.dataset import open_benchmark
 from sgalign.benchmark.tables import figures
 from sgalign.benchmark.tables.statistics import estimate, paired_difference
-from sgalign.cli.train import training_pairs
 from sgalign.geometry.rigid import random_pose
 from sgalign.learned import load_method
 from sgalign.learned.config import Architecture, Recipe
@@ -72,8 +71,12 @@ class Study:
         return self.bench(f"generated-{protocol}-{seed}", None, cutting)
 
     def model(self, bench: Path, design: Architecture, seed: int = 0) -> Path:
-        out = self.work / "models" / f"{bench.name}-{design.model}-{design.preset}-{design.modalities}-{seed}"
-        train(training_pairs(open_benchmark(bench), SUBSCANS), out, design, Recipe(self.epochs, seed=seed), "cpu")
+        out = (
+            self.work
+            / "models"
+            / f"{bench.name}-{design.model}-{design.preset}-{design.modalities}-{design.points}-{seed}"
+        )
+        train(open_benchmark(bench, conditions=SUBSCANS), out, design, Recipe(self.epochs, seed=seed), "cpu")
         return out
 
     def run(self, bench: Path, method: str | Callable[..., Alignment], weights: Path | None, conditions: str) -> Run:
@@ -121,6 +124,17 @@ def ablation(study: Study) -> Iterator[Line]:
             yield [*title(design), *(f"{value:.3f}" for value in values)]
 
 
+def points(study: Study) -> Iterator[Line]:
+    """The paper's table of points per object, for the object encoder alone."""
+    tests = [cases(study.unseen(protocol)) for protocol in PROTOCOLS]
+    yield ["Preset", "Points per object", "`paper` MRR", "`strict` MRR"]
+    for preset in ("published", "invariant"):
+        for count in (64, 128, 256, 512):
+            design = Architecture.named(preset=preset, modalities="P", points=count)
+            method = load_method(design.model, study.model(study.real(), design))
+            yield [preset, str(count), *(f"{ranked(method, pairs)[0].mrr:.3f}" for pairs in tests)]
+
+
 def registration(study: Study) -> Iterator[Line]:
     metrics = (figures.RR, figures.WRONG, figures.FMR, *figures.ROBUST_POSE_ERRORS[:2], figures.POSE_ERRORS[0])
     yield ["Preset", "Model", "Protocol", "K", *(metric.title for metric in metrics)]
@@ -128,7 +142,7 @@ def registration(study: Study) -> Iterator[Line]:
         weights = study.model(study.real(), design)
         for protocol in PROTOCOLS:
             run = study.run(study.unseen(protocol, REGISTERED_PAIRS), design.model, weights, "top-k")
-            for condition, k in (*TOP_K.items(), (SUBSCANS, f"{Settings.top_k}, checked")):
+            for condition, k in TOP_K.items():
                 cells = (f"{estimate(m, run.rows_of(condition)).value or 0:.{m.digits}f}" for m in metrics)
                 yield [design.preset, design.model, f"`{protocol}`", str(k), *cells]
 
@@ -161,7 +175,7 @@ def affinity(study: Study) -> Iterator[Line]:
             yield [labels, metric.title, *values, paired_difference(metric, after, before).text(metric.digits)]
 
 
-TABLES = {table.__name__: table for table in (ablation, registration, words, affinity)}
+TABLES = {table.__name__: table for table in (ablation, points, registration, words, affinity)}
 
 
 @click.command(help=__doc__)

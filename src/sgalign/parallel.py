@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import faulthandler
+import multiprocessing
 import os
 import signal
 import threading
@@ -9,6 +11,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Future
+from contextlib import ExitStack, contextmanager
 from itertools import islice
 from typing import Any, Protocol, Self, TypeVar
 
@@ -21,6 +24,7 @@ QUEUED_PER_WORKER = 4  # enough that nobody idles behind one slow item, few enou
 CONNECT_TIMEOUT_S = 10
 FIRST_WORKER_TIMEOUT_S = 60  # for workers that were started along with the command
 PARENT_CHECK_S = 0.5
+OVERTIME_GRACE_S = 2  # for an interrupted function to clean up, before its worker is ended
 _THREAD_VARIABLES = (
     "OMP_NUM_THREADS",
     "OPENBLAS_NUM_THREADS",
@@ -32,6 +36,40 @@ _THREAD_VARIABLES = (
 
 class WorkerLostError(SgalignError):
     """One item ends every process that takes it up."""
+
+
+class Overtime(BaseException):
+    """No Exception, so that the interrupted code's own handlers let it through."""
+
+
+_is_expendable = threading.Event()
+"""Set in a worker whose death costs only the item at hand."""
+
+
+@contextmanager
+def time_limit(limit_s: float | None) -> Iterator[None]:
+    """Raise Overtime if the block takes longer: at once where a signal can interrupt it, or else when it ends.
+
+    A worker that is stuck in compiled code, which no signal interrupts, is ended.
+    """
+    if limit_s is None:
+        yield
+        return
+
+    def interrupt(*_: object) -> None:
+        raise Overtime(f"the time limit of {limit_s:g} s ran out")
+
+    start = time.monotonic()
+    with ExitStack() as undo:
+        if hasattr(signal, "setitimer") and threading.current_thread() is threading.main_thread():
+            undo.callback(signal.signal, signal.SIGALRM, signal.signal(signal.SIGALRM, interrupt))
+            undo.callback(signal.setitimer, signal.ITIMER_REAL, *signal.setitimer(signal.ITIMER_REAL, limit_s))
+        if _is_expendable.is_set():
+            faulthandler.dump_traceback_later(limit_s + OVERTIME_GRACE_S, exit=True)
+            undo.callback(faulthandler.cancel_dump_traceback_later)
+        yield
+    if time.monotonic() - start > limit_s:
+        interrupt()
 
 
 class Executor:
@@ -179,6 +217,8 @@ class _Call:
         self._function, self._item = function, item
 
     def __call__(self) -> Any:
+        if multiprocessing.parent_process() is not None:  # Dask's nanny, which starts another
+            _is_expendable.set()
         return self._function(self._item)
 
 
@@ -200,5 +240,6 @@ def _follow_parent(parent_id: int) -> None:
         finally:
             os._exit(1)
 
+    _is_expendable.set()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=watch, daemon=True).start()

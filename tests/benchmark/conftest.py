@@ -45,7 +45,12 @@ def download(tmp_path_factory):
         "transform": column_major(inverse(T_rescan_from_room)),
         "removed": visits.removed,
         "rigid": [
-            {"instance_reference": node, "instance_rescan": node, "transform": column_major(T_rescan_from_room @ T)}
+            {
+                "instance_reference": node,
+                "instance_rescan": node,
+                "symmetry": 1,
+                "transform": column_major(T_rescan_from_room @ T),
+            }
             for node, T in visits.moved.items()
         ],
     }

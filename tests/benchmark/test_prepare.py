@@ -9,12 +9,11 @@ import pytest
 from scipy.spatial import KDTree
 
 from sgalign import InputError, Scene, load, save
-from sgalign.benchmark import conditions
+from sgalign.benchmark import conditions, open_benchmark
 from sgalign.benchmark.building.sequences import read_track
 from sgalign.benchmark.prepare import prepare
 from sgalign.benchmark.recipe import Recipe
 from sgalign.benchmark.storing.cases import MIN_NODE_POINTS, PairCase
-from sgalign.benchmark.storing.dataset import open_benchmark
 from sgalign.geometry.rigid import angle_deg, moved
 from sgalign.io.datasets.rscan import read_rooms
 from sgalign.parallel import Executor
@@ -45,13 +44,22 @@ def test_pairs_do_not_depend_on_which_other_conditions_or_rooms_are_made(downloa
     val, train = (list(open_benchmark(tmp_path / split).pairs()) for split in ("val", "train"))
     assert {pair.scan for pair in val} == {"other"}
     assert {pair.scan for pair in train} == {"first", "again"}
-    assert train + val == list(open_benchmark(everything).pairs())
+    prepare(download, tmp_path / "more", Recipe(conditions=("split", "subscans")))
+    assert train + val == list(open_benchmark(tmp_path / "more").pairs())
+    resampled = [pair.truth.overlap for pair in open_benchmark(everything).pairs()]
+    assert resampled == pytest.approx([pair.truth.overlap for pair in train + val], abs=0.03)
 
 
 def test_every_condition_has_cases_whose_truth_holds(everything):
     benchmark = open_benchmark(everything)
-    assert set(benchmark.description.counts) == set(conditions.TITLES)
-    for condition in (conditions.SUBSCANS, *conditions.NOISES, conditions.PREDICTED, *conditions.CHANGED):
+    assert set(benchmark.description.counts) == set(conditions.GROUPS["all"])
+    for condition in (
+        conditions.SUBSCANS,
+        *conditions.NOISES,
+        conditions.PREDICTED,
+        *conditions.CHANGED,
+        *conditions.HARD,
+    ):
         for pair in list(benchmark.pairs(condition))[::9]:
             src, ref = scenes(benchmark, pair)
             placed = moved(pair.truth.T_ref_from_src, pair.truth.shared(src.points))
@@ -87,6 +95,31 @@ def test_the_inputs_give_nothing_away(everything):
     assert load(everything / listed[0]["src"]).viewpoints is None
 
 
+def test_no_file_recurs_among_pairs_that_may_not_overlap(everything):
+    listed = [json.loads(line) for line in (everything / "inputs/pairs.jsonl").read_text().splitlines()]
+    uses = Counter(entry[side] for entry in listed for side in ("src", "ref"))
+    checked = [entry[side] for entry in listed for side in ("src", "ref") if entry["condition"] == "subscans"]
+    assert {uses[file] for file in checked} == {1}
+    assert len({(everything / file).stat().st_mtime for file in checked}) == 1
+    assert len({len(load(everything / file).points) for file in checked[:60]}) > 50
+
+
+def test_the_hard_conditions_are_what_they_are_called(everything):
+    benchmark = open_benchmark(everything)
+    assert all(0.02 <= pair.truth.overlap < 0.1 for pair in benchmark.pairs("low-overlap"))
+    frames = [scenes(benchmark, pair) for pair in benchmark.pairs("frame-scan")]
+    assert np.median([len(src.points) / len(ref.points) for src, ref in frames]) < 0.15
+    floors = [open_benchmark(everything, conditions=name)[0].ref for name in ("subscans", *conditions.SENSOR_NOISES_M)]
+    floors = [s.points[s.instance_ids == next(i for i in s.ids if s.labels[i] == "floor")] for s in floors]
+    thickness_m = [np.sqrt(np.linalg.eigvalsh(np.cov(points.T))[0]) for points in floors]
+    assert thickness_m == pytest.approx([0.01, 0.02, 0.04, 0.08], rel=0.2)
+    same = [
+        np.mean([pair.src.labels[a] == pair.ref.labels[b] for pair in pairs for a, b in pair.anchors])
+        for pairs in (open_benchmark(everything, conditions=name) for name in conditions.MISLABELLED_SHARES)
+    ]
+    assert 0.4 > same[0] > same[1] and same[2] < 0.15
+
+
 def test_changed_scenes_carry_motions_and_honour_ambiguity(everything):
     benchmark = open_benchmark(everything)
     (pair,) = benchmark.pairs(conditions.OBJECTS)
@@ -94,6 +127,9 @@ def test_changed_scenes_carry_motions_and_honour_ambiguity(everything):
     assert not after.has_points
     assert [after.labels[node] for node, others in truth.partners.items() if len(others) == 2] == ["wall", "wall"]
     assert truth.change.removed and truth.change.moved
+    assert truth.change.symmetries == dict.fromkeys(truth.change.moved, 2)
+    floor, *others = sorted(before.ids, key=lambda node: before.centres[before.index[node]] @ truth.change.up)
+    assert before.labels[floor] in ("floor", "rug", "carpet") and others
     for node, motion in truth.change.moved.items():
         start = before.centres[before.index[truth.partners[node][0]]]
         assert np.linalg.norm(moved(np.array(motion), start) - after.centres[after.index[node]]) < 0.3
@@ -101,7 +137,9 @@ def test_changed_scenes_carry_motions_and_honour_ambiguity(everything):
 
 def test_pairs_from_the_same_room_that_do_not_overlap_match_the_others_in_number(everything):
     counts = open_benchmark(everything).description.counts
-    assert counts[conditions.OTHER_ROOM] == counts[conditions.SUBSCANS] >= counts[conditions.SAME_ROOM] > 10
+    smaller_room = min(Counter(pair.room for pair in open_benchmark(everything).pairs()).values())
+    assert counts[conditions.SUBSCANS] >= counts[conditions.SAME_ROOM] > 10
+    assert counts[conditions.OTHER_ROOM] == 2 * smaller_room
 
 
 def test_real_poses_are_used_zipped_or_unpacked(download, everything, tmp_path):
@@ -135,7 +173,9 @@ def test_a_rescan_that_was_already_aligned_is_cut_as_the_raw_one_is(download, ev
     prepare(root, tmp_path / "bench", Recipe(conditions=("subscans", "rescan")))
     for condition in ("subscans", "rescan"):
         ours, expected = (open_benchmark(folder).pairs(condition) for folder in (tmp_path / "bench", everything))
-        assert [pair.truth.overlap for pair in ours] == pytest.approx([pair.truth.overlap for pair in expected])
+        assert [pair.truth.overlap for pair in ours] == pytest.approx(
+            [pair.truth.overlap for pair in expected], abs=0.03
+        )
 
 
 def test_a_semseg_of_another_annotation_skips_the_scan(download, tmp_path):

@@ -11,12 +11,11 @@ import pytest
 from pytest import approx
 
 from sgalign import Alignment, InputError, Settings
-from sgalign.benchmark import conditions
+from sgalign.benchmark import conditions, open_benchmark
 from sgalign.benchmark.prepare import prepare
 from sgalign.benchmark.recipe import Recipe
 from sgalign.benchmark.run import read_run
 from sgalign.benchmark.runner import evaluate, score
-from sgalign.benchmark.storing.dataset import open_benchmark
 from sgalign.geometry.rigid import make_pose
 from sgalign.methods.controls import position
 from sgalign.methods.registration import centre_correspondences
@@ -287,9 +286,8 @@ def test_a_folder_with_other_settings_or_other_files_is_refused(strict, tmp_path
 
 def test_an_edited_method_is_not_taken_for_the_old_one(strict, tmp_path):
     code = tmp_path / "mine.py"
-    code.write_text("def go(src, ref):\n    raise RuntimeError('=1+1 \\x1b[31m')\n")
-    run = evaluate(strict, tmp_path / "run", f"{code}:go")
-    assert (run.summary["crashed"], run.summary["mrr"], run.summary["rr"]) == (12, 0, 0)
+    code.write_text("from sgalign.methods.controls import position\ndef go(src, ref):\n    return position(src, ref)\n")
+    evaluate(strict, tmp_path / "run", f"{code}:go")
     code.write_text("def go(src, ref):\n    return None\n")
     with pytest.raises(InputError, match=r"hashes\.method"):
         evaluate(strict, tmp_path / "run", f"{code}:go")

@@ -1,11 +1,14 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
+from scipy.spatial.transform import Rotation
 
 from sgalign import Alignment, Match, Scene, align
 from sgalign.benchmark.running.changes import score_changes
 from sgalign.benchmark.running.mosaics import score_mosaic
 from sgalign.benchmark.storing.cases import Change, Truth
-from sgalign.geometry.rigid import inverse
+from sgalign.geometry.rigid import inverse, make_pose
 from sgalign.synthetic import make_room, overlapping_views
 
 
@@ -40,3 +43,17 @@ def test_changes_are_counted_against_the_record():
     assert scored["moved_objects.precision"] == scored["moved_objects.recall"] == (1, 2)
     assert scored["removed_objects.f1"] == (2, 2)
     assert (refused["moved_objects.recall"], refused["removed_objects.recall"]) == ((0, 2), (0, 1))
+
+
+@pytest.mark.parametrize(
+    ("turns", "turn_deg", "right"), [(1, 180, 0), (2, 180, 100), (2, 90, 0), (4, 90, 100), (360, 37, 100)]
+)
+def test_a_turn_that_leaves_an_object_looking_the_same_is_a_right_motion(monkeypatch, turns, turn_deg, right):
+    table = Scene.from_points(np.random.default_rng(0).uniform(-1, 1, (200, 3)) + 5, np.ones(200, int))
+    turn = Rotation.from_euler("y", turn_deg, degrees=True).as_matrix()
+    T = make_pose(turn, table.centres[0] - turn @ table.centres[0])
+    move = SimpleNamespace(before_id=1, after_id=1, angle_deg=turn_deg, T_after_from_before=T)
+    monkeypatch.setattr("sgalign.tasks.changes", lambda *_, **__: SimpleNamespace(moved=[move], removed=()))
+    change = Change({1: np.eye(4).tolist()}, (), (), {1: turns}, up=(0, 1, 0))
+    truth = Truth(np.eye(4).tolist(), {1: (1,)}, (), b"", 1.0, change=change)
+    assert score_changes(table, table, refusing(table, table), truth)["right_motions"] == (right, 1)

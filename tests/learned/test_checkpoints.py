@@ -55,6 +55,16 @@ def test_a_version_1_checkpoint_gives_the_scores_that_it_always_gave():
     np.testing.assert_allclose(scores(FROZEN / "version-1.safetensors"), EXPECTED["file"], atol=1e-3)
 
 
+def test_hyphens_count_in_version_1_weights_and_in_no_newer_ones(trained):
+    def worded(word, shift):
+        return replace(scene(shift), labels={1: word, 2: "x"}, attributes={1: (word,)}, relations=((1, 2, word),))
+
+    old, new = (load_method("sgaligner", weights) for weights in (FROZEN / "version-1.safetensors", trained()))
+    src, ref = worded("T-shirt", 0), worded("t shirt", 1)
+    np.testing.assert_allclose(old(src, ref).scores[0], [0.4501, 0.1768, 0.3561], atol=1e-3)
+    assert np.array_equal(new(src, ref).scores, new(worded("tshirt", 0), ref).scores)
+
+
 def patterned(folder, model):
     """Every encoder of the default preset, with weights from a formula: as a file they would take a megabyte."""
     network = Network(Architecture(model, points=32), Vocabularies(Vocabulary(RELATIONS), Vocabulary(ATTRIBUTES)))
@@ -109,6 +119,8 @@ def official(folder, model="sgaligner", encoder="pointnet", modalities="SPRA", o
     tensors.setdefault("object_encoder.bn1.weight", torch.ones(64))
     torch.save({"epoch": 50, "model": tensors}, folder / "best.pth.tar", _use_new_zipfile_serialization=not old)
     (folder / "relationships.txt").write_text("\n".join(RELATIONS))
+    if encoder == "pointnet" and modalities == "SPRA":
+        (folder / "modules.txt").write_text("gat point rel attr")
     (folder / "obj_attr.pkl").write_bytes(pickle.dumps({"wooden": 1, "red": 0}))
     return folder / "best.pth.tar"
 
@@ -128,6 +140,11 @@ def test_the_module_order_and_a_plain_word_list_can_be_given(tmp_path):
     (tmp_path / "obj_attr.pkl").unlink()
     (tmp_path / "obj_attr.txt").write_bytes(b"\xef\xbb\xbfRed\r\nwooden\r\n\r\n")
     assert np.array_equal(scores(weights), scores(tmp_path / "ours.safetensors"))
+
+
+def test_a_pointnet_checkpoints_module_order_is_asked_for(tmp_path):
+    with pytest.raises(InputError, match=r"modules\.txt"):
+        scores(official(tmp_path, modalities="PSRA"))
 
 
 def test_a_vocabulary_is_asked_for_only_when_the_scenes_need_it(tmp_path):

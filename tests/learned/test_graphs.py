@@ -48,7 +48,8 @@ def test_unknown_words_are_left_out_or_take_a_spare_column():
 
 
 def test_label_codes_ignore_case_and_spacing_and_tell_words_apart():
-    assert np.array_equal(label_code("Trash_Can"), label_code(" trash  can"))
+    scene = Scene.from_objects([1, 2], np.eye(3)[:2], {1: "Trash_Can", 2: " trash - can"})
+    assert np.array_equal(*map(label_code, graph_of(scene, Architecture()).labels))
     assert abs(np.mean(label_code("chair") * label_code("table"))) < 0.25
 
 

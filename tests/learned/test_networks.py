@@ -93,3 +93,10 @@ def test_alignment_loss_and_log_variances_worked_value():
 def test_neighbourhood_loss_worked_value():
     perfect, blind = 2 * math.log(2) - math.log(2), 2 * math.log(1 + math.e) - math.log(2)
     assert EVALoss()(*three_against_two({"P": BLIND, "joint": PERFECT})).item() == pytest.approx(perfect + blind)
+
+
+def test_pointnet_learns_in_every_layer_under_autocast():
+    net = PointNet(8)
+    with torch.autocast("cpu", torch.bfloat16):
+        net(torch.randn(3, 20, 3)).float().sum().backward()
+    assert all(parameter.grad is not None and parameter.grad.any() for parameter in net.parameters())

@@ -146,3 +146,23 @@ def test_prepare_train_eval(cli, tmp_path):
     assert cli("eval", bench, "--method", "sgaligner", "--weights", model, "--workers", 1, "--out", run).code == 0
     summary = json.loads((run / "summary.json").read_text())
     assert summary["mrr"] > 0.75 and summary["rr"] >= 50
+
+
+def test_a_validation_benchmark_curves_and_the_marks_that_a_run_carries(cli, tmp_path):
+    for name, seed, rooms in (("train", 0, 1), ("val", 1, 1), ("test", 0, 2)):
+        cli("prepare", "--generate", rooms, "--seed", seed, "--max-pairs", 4, "--workers", 1, "--out", tmp_path / name)
+    for seed in (0, 1):
+        options = ("--epochs", 2, "--points", 16, "--modalities", "P+S", "--seed", seed, "--out", tmp_path / f"m{seed}")
+        done = cli("train", tmp_path / "train", "--validation", tmp_path / "val", *options)
+        assert "training on 4 pairs, validating on 4 pairs of rooms held apart" in done.err
+        options = ("--weights", tmp_path / f"m{seed}", "--workers", 1, "--out", tmp_path / f"run{seed}")
+        done = cli("eval", tmp_path / "test", "--method", "sgaligner", *options)
+    assert "sgaligner (invariant, P+S, 16 points) on 2" in done.out and "trained on 1 of them" in done.out
+    by_line = json.loads((tmp_path / "run1/summary.json").read_text())["conditions"]
+    assert (by_line["rooms-trained-on"]["pairs"], by_line["rooms-unseen"]["pairs"]) == (2, 2)
+    curves = np.loadtxt(tmp_path / "m1/model.curves.csv", delimiter=",", skiprows=1)
+    cli("eval", tmp_path / "val", "--method", "sgaligner", *options[:-1], tmp_path / "again")
+    kept = json.loads((tmp_path / "again/summary.json").read_text())["mrr"]
+    assert curves[:, 0].tolist() == [1, 2] and curves[:, 2].max() == pytest.approx(kept, abs=1e-3)
+    cli("report", tmp_path / "run0", tmp_path / "run1", "--out", tmp_path / "both.md")
+    assert "16 points), trained on these rooms | 2 |" in (tmp_path / "both.md").read_text()

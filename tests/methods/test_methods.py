@@ -5,7 +5,7 @@ from sgalign import Alignment, InputError, Match, Scene, align
 from sgalign.geometry.consensus import consensus_pose
 from sgalign.geometry.descriptors import similarities, spin_images
 from sgalign.geometry.rigid import moved, random_pose, rmse_m
-from sgalign.methods import method_names, plugins
+from sgalign.methods import load_method, method_names, plugins
 from sgalign.methods.registration import pose_from_ranking
 from sgalign.settings import Settings
 from sgalign.synthetic import disguise, make_pair, make_room, object_map
@@ -88,7 +88,7 @@ def test_the_extractor_can_be_replaced_and_gets_the_top_k():
     assert len(asked) == 3 * len(PAIR.src.ids)
 
 
-@pytest.mark.parametrize("method", ["label", "position"])
+@pytest.mark.parametrize("method", ["label", "position", "random", "label-box"])
 def test_the_controls_take_a_cloud_without_objects(method):
     bare = Scene.from_points(PAIR.src.points)
     assert align(bare, PAIR.ref, method).scores.shape == (0, len(PAIR.ref.ids))
@@ -104,6 +104,29 @@ def test_the_baselines_register_a_room_and_refuse_object_maps(method, module):
     assert rmse_m(found.T_ref_from_src, view.T_view_from_scene, room.points) < 0.05
     assert all(view.true_ids[match.ref_id] == match.src_id for match in found.matches)
     assert "needs points" in align(object_map(room), room, method).reason
+
+
+@pytest.mark.parametrize(("method", "module"), [("open3d", "open3d"), ("kiss", "kiss_matcher")])
+def test_the_baselines_obey_the_voxel_size_and_withhold_a_pose_below_the_threshold(method, module):
+    pytest.importorskip(module, exc_type=ImportError)
+    room = Scene.from_points(20 * make_room(1).points)
+    view = disguise(room, 0)
+    found = align(room, view.scene, method, settings=Settings(voxel_m=3.0, min_confidence=1))
+    assert found.T_ref_from_src is None and "inliers" in found.reason and 0.5 < found.confidence < 1
+    assert rmse_m(found.hypotheses[0].T_ref_from_src, view.T_view_from_scene, room.points) < 1
+    assert align(room, view.scene, method, settings=Settings(voxel_m=30.0)).confidence < 0.5
+
+
+def test_box_shapes_tell_apart_what_labels_alone_do_not():
+    room = make_room(2)
+    view = disguise(room, 0, noise_m=0.005)
+
+    def right(method):
+        return sum(
+            view.true_ids[match.ref_id] == match.src_id for match in load_method(method)(room, view.scene).matches
+        )
+
+    assert right("label-box") > right("label") + 5 > right("random") + 5
 
 
 def test_a_users_method_comes_from_a_module_a_file_or_an_entry_point(tmp_path, monkeypatch):

@@ -6,7 +6,7 @@ import pytest
 from report.by_hand import MARKUP, data_of
 
 from sgalign.benchmark.run import Run, RunSettings
-from sgalign.benchmark.storing.prepared import Description
+from sgalign.benchmark.storing.dataset import Description
 from sgalign.benchmark.storing.rows import Row
 from sgalign.report import comparison
 from sgalign.report.runs import runs_page

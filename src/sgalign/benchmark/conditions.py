@@ -1,4 +1,4 @@
-"""The names of the conditions. Only the standard library is imported, since `--help` lists them."""
+"""The names of the conditions."""
 
 from __future__ import annotations
 
@@ -18,6 +18,12 @@ OTHER_ROOM = "apart-other-room"
 MOSAIC = "mosaic"
 CHANGES = "changes"
 OBJECT_CHANGES = "object-changes"
+FRAME = "frame-scan"
+LOW_OVERLAP = "low-overlap"
+LISTED, LISTED_APART = FROM_LISTS = ("listed", "apart-listed")
+USUAL_FRAGMENTS, LOW_FRAGMENTS = FRAGMENTS = ("3dmatch", "3dlomatch")
+SENSOR_NOISES_M = {"sensor-2cm": 0.02, "sensor-4cm": 0.04, "sensor-8cm": 0.08}
+MISLABELLED_SHARES = {"mislabelled-50": 0.5, "mislabelled-75": 0.75, "mislabelled-100": 1.0}
 TOP_K = {"top-1": 1, "top-2": 2, "top-3": 3}
 
 NOISES = {
@@ -35,30 +41,43 @@ CHANGED = {
     RESCAN_PART_TO_PART: "(iii) rescan's sub-scan, reference's sub-scan",
     RESCAN: "whole rescan, reference scan",
 }
+HARD = {FRAME: "a single frame, its own scan", LOW_OVERLAP: "overlap under 10%"}
+SWEEP = {
+    **{name: f"sensor noise of {100 * noise_m:g} cm" for name, noise_m in SENSOR_NOISES_M.items()},
+    **{name: f"{share:.0%} of objects mislabelled" for name, share in MISLABELLED_SHARES.items()},
+}
+APART = (SAME_ROOM, OTHER_ROOM, LISTED_APART)
 ACROSS_SCANS = (RESCAN_PART_TO_WHOLE, RESCAN_PART_TO_PART, RESCAN, OBJECTS)
 TITLES = {
     SUBSCANS: "sub-scan pairs",
+    LISTED: "listed pairs",
+    USUAL_FRAGMENTS: "3DMatch",
+    LOW_FRAGMENTS: "3DLoMatch",
     **{name: f"registered from the top {k}" for name, k in TOP_K.items()},
     **NOISES,
     PREDICTED: "predicted graphs",
+    **HARD,
+    **SWEEP,
     **CHANGED,
     OBJECTS: "object maps: rescan, reference",
     SAME_ROOM: "no overlap, same room",
     OTHER_ROOM: "no overlap, other room",
+    LISTED_APART: "no overlap, as listed",
     MOSAIC: "mosaics",
     CHANGES: "changes, from clouds",
     OBJECT_CHANGES: "changes, from object maps",
 }
 GROUPS = {
-    "all": tuple(TITLES),
+    "all": tuple(name for name in TITLES if name not in (*FROM_LISTS, *FRAGMENTS)),
     "noise": tuple(NOISES),
+    "noise-sweep": tuple(SWEEP),
     "changed": tuple(CHANGED),
     "overlap-check": (SAME_ROOM, OTHER_ROOM),
     "top-k": tuple(TOP_K),
 }
 # These have no cases of their own: they score something more on the pairs of another condition.
 RIDES_ON = {**dict.fromkeys(TOP_K, SUBSCANS), CHANGES: RESCAN, OBJECT_CHANGES: OBJECTS}
-_NEEDS = {**RIDES_ON, SAME_ROOM: SUBSCANS, OTHER_ROOM: SUBSCANS}
+_NEEDS = {**RIDES_ON, SAME_ROOM: SUBSCANS, OTHER_ROOM: SUBSCANS, LISTED_APART: LISTED}
 
 
 def split_names(names: str | Iterable[str]) -> list[str]:

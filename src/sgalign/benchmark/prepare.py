@@ -3,24 +3,27 @@
 from __future__ import annotations
 
 import math
+import os
 import shutil
+import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from functools import partial
 from itertools import takewhile
 from pathlib import Path
 
 import msgspec
+import numpy as np
 
 from sgalign.benchmark import conditions
-from sgalign.benchmark.building.rooms import Built, build_room, make_pair
-from sgalign.benchmark.building.sources import Source, find_source
+from sgalign.benchmark.building.built import Built, Source, make_case
+from sgalign.benchmark.building.sources import find_source
 from sgalign.benchmark.recipe import Recipe
 from sgalign.benchmark.storing import prepared
 from sgalign.benchmark.storing.cases import Case, MosaicCase, PairCase
-from sgalign.benchmark.storing.prepared import Description, Manifest, PreparedBenchmark
+from sgalign.benchmark.storing.dataset import Description
+from sgalign.benchmark.storing.prepared import Manifest, PreparedBenchmark
 from sgalign.errors import InputError
 from sgalign.io.atomic import write_file, writing
 from sgalign.parallel import Executor
@@ -33,9 +36,10 @@ _REQUIREMENTS = {
     conditions.PREDICTED: "a second segmentation: inseg.ply in the scan's folder, or --predicted",
     conditions.SAME_ROOM: "two sub-scans of a scan that have nothing in common",
     conditions.OTHER_ROOM: "two rooms",
+    conditions.LOW_OVERLAP: "two sub-scans of a scan that each see much that the other does not",
     **dict.fromkeys(conditions.ACROSS_SCANS, "a rescan and its reference, both listed in 3RScan.json"),
 }
-_NEGATIVES = conditions.GROUPS["overlap-check"]
+_PASSED_OFF_AS = {**dict.fromkeys(conditions.APART, conditions.SUBSCANS), conditions.LISTED_APART: conditions.LISTED}
 
 
 class NothingLeftError(InputError):
@@ -54,15 +58,17 @@ def prepare(
     executor: Executor | None = None,
     progress: Progress | None = None,
 ) -> Manifest:
-    """Cut the scans under `root`, or generated rooms, into a benchmark, which appears whole or not at all.
+    """Make a benchmark of the scans under `root`, of the pairs that it lists, or of generated rooms.
 
-    An earlier benchmark in `out` is never changed: it is kept if it is the same one, and refused otherwise.
+    It appears whole or not at all. An earlier one in `out` is kept if it is the same, and refused otherwise.
     """
     root, out, recipe = None if root is None else Path(root), Path(out), recipe or Recipe()
     if recipe.predicted is not None:
         recipe = replace(recipe, conditions=(*recipe.conditions, conditions.PREDICTED))
-    earlier = _earlier_benchmark(out, recipe)
+    if root is not None and root.is_file() and set(recipe.conditions) <= {conditions.SUBSCANS, *conditions.FROM_LISTS}:
+        recipe = replace(recipe, conditions=conditions.FROM_LISTS)
     source = find_source(root, recipe, ignore=out)
+    earlier = _earlier_benchmark(out, recipe, source.protocol)
     with _scratch_folder(out) as scratch:
         catalogue = _Catalogue(source, recipe, progress)
         with writing(scratch / prepared.CASES) as file:
@@ -91,11 +97,12 @@ class _Catalogue:
 
     def cases(self, executor: Executor, folder: Path) -> Iterator[Case]:
         wanted = takewhile(lambda _: not self._is_full(), self.source.rooms)
-        for done, built in enumerate(executor.map(partial(build_room, recipe=self.recipe, folder=folder), wanted), 1):
+        for done, built in enumerate(executor.map(lambda build: build(folder), wanted), 1):
             if self._is_full():
                 continue  # how many rooms were already under way depends on the workers, so none of them counts
             self.notes.skipped |= built.skipped
             self.notes.virtual_sweeps += built.virtual_sweeps
+            self.notes.spares |= built.spares
             yield from self._admitted(built.cases, rooms_left=len(self.source.rooms) - done + 1)
             if self.progress is not None:
                 self.progress(done, len(self.source.rooms))
@@ -113,7 +120,9 @@ class _Catalogue:
         counts = {name: count for name, count in counts.items() if count}
         return Manifest(
             version=prepared.VERSION,
-            benchmark=Description(cases_hash, recipe.protocol, self.source.kind, recipe.split, recipe.seed, counts),
+            benchmark=Description(
+                cases_hash, self.source.protocol, self.source.kind, recipe.split, recipe.seed, counts
+            ),
             rooms=len({pair.room for pair in self.pairs}),
             virtual_sweeps=self.notes.virtual_sweeps,
             skipped=self.notes.skipped | empty | self.source.skipped,
@@ -140,25 +149,33 @@ class _Catalogue:
             self.pairs.append(msgspec.structs.replace(case, truth=None))
 
     def _strangers(self) -> Iterator[PairCase]:
-        """For each overlapping pair, its source against a sub-scan of another room."""
-        rng = self.recipe.rng(conditions.OTHER_ROOM)
-        positives = [pair for pair in self.pairs if pair.condition == conditions.SUBSCANS]
-        subscans = sorted({(pair.room, name) for pair in positives for name in (pair.src, pair.ref)})
-        for (room, scan, src), count in Counter((pair.room, pair.scan, pair.src) for pair in positives).items():
-            others = [name for other, name in subscans if other != room]
-            for row in rng.choice(len(others), min(count, len(others)), replace=False):
-                yield make_pair(conditions.OTHER_ROOM, room, scan, src, others[row], None)
+        """For each overlapping pair, its source against the unused reference of another room that is most like its own.
+
+        Like in its number of points, since the size of a file would otherwise tell.
+        """
+        positives = [pair for pair in self.pairs if pair.name in self.notes.spares]
+        spares = [self.notes.spares[pair.name] for pair in positives]
+        rooms = np.unique([pair.room for pair in positives], return_inverse=True)[1]
+        sizes, is_free = np.log([spare.ref_points for spare in spares]), np.ones(len(spares), bool)
+        for row in self.recipe.rng(conditions.OTHER_ROOM).permutation(len(spares)):
+            if len(others := np.flatnonzero(is_free & (rooms != rooms[row]))):
+                other, pair = others[np.abs(sizes[others] - sizes[row]).argmin()], positives[row]
+                is_free[other] = False
+                yield make_case(conditions.OTHER_ROOM, pair.room, pair.scan, spares[row].src, spares[other].ref, None)
 
 
 def _publish(scratch: Path, out: Path, catalogue: _Catalogue, manifest: Manifest) -> None:
+    now = time.time()
     for path in [*(scratch / prepared.SCENES).glob("*"), *(scratch / prepared.WHOLE_SCANS).glob("*")]:
         if path.stem not in catalogue.scenes:
             path.unlink()
+        else:  # when two files were written would tell whether they are of one room
+            os.utime(path, (now, now))
     # Sorted by their meaningless names, with the pairs that do not overlap passed off as ordinary ones.
     listed = (
         {
             "pair": pair.name,
-            "condition": conditions.SUBSCANS if pair.condition in _NEGATIVES else pair.condition,
+            "condition": _PASSED_OFF_AS.get(pair.condition, pair.condition),
             "src": prepared.scene_file(Path(prepared.SCENES), pair.src).as_posix(),
             "ref": prepared.scene_file(Path(prepared.SCENES), pair.ref).as_posix(),
         }
@@ -170,10 +187,10 @@ def _publish(scratch: Path, out: Path, catalogue: _Catalogue, manifest: Manifest
     write_file(out / prepared.MANIFEST, prepared.readable_json(manifest))
 
 
-def _earlier_benchmark(out: Path, recipe: Recipe) -> Description | None:
+def _earlier_benchmark(out: Path, recipe: Recipe, protocol: str) -> Description | None:
     if (out / prepared.MANIFEST).is_file():
         earlier = PreparedBenchmark(out).description
-        same_recipe = (earlier.protocol, earlier.split, earlier.seed) == (recipe.protocol, recipe.split, recipe.seed)
+        same_recipe = (earlier.protocol, earlier.split, earlier.seed) == (protocol, recipe.split, recipe.seed)
         if not same_recipe or not set(earlier.counts) <= set(recipe.conditions):
             raise _occupied(out)
         return earlier

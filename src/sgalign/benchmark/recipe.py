@@ -28,6 +28,8 @@ class Recipe:
     """The most cases that any one condition keeps, spread over the rooms."""
     predicted: Path | None = None
     """A folder with a second segmentation of each scan, under the scan's name."""
+    tolerance_m: float | None = None
+    """For a list of pairs: the RMSE below which a pose is right, in place of the paper's 0.2 m."""
 
     def __post_init__(self) -> None:
         for name, choices in (("protocol", PROTOCOLS), ("split", SPLITS)):
@@ -36,6 +38,8 @@ class Recipe:
         for name, least in (("seed", 0), ("generate", 1), ("max_pairs", 1)):
             if getattr(self, name) is not None and getattr(self, name) < least:
                 raise InputError(f"{name} must be at least {least}, not {getattr(self, name)}")
+        if self.tolerance_m is not None and not 0 < self.tolerance_m < np.inf:
+            raise InputError(f"tolerance_m must be a positive number, not {self.tolerance_m}")
         object.__setattr__(self, "conditions", expand(self.conditions))
 
     @property

@@ -18,9 +18,18 @@ from sgalign.cli.tables import print_run
     "--method",
     default="geometric",
     metavar="NAME",
-    help="geometric, sgaligner, eva, position, label, open3d, kiss, an installed plug-in, or module:function.",
+    help="geometric, sgaligner, eva, open3d, kiss, an installed plug-in, module:function, or a control: "
+    "random, position, label, label-box.",
 )
 @click.option("--weights", type=Path, metavar="MODEL", help="A trained model.")
+@click.option("--name", help="The run's name in the tables; `report` averages runs that share one.")
+@click.option(
+    "--time-limit",
+    "time_limit_s",
+    type=float,
+    metavar="SECONDS",
+    help="Per pair; a later answer is a failure.  [default: 300 for your own method]",
+)
 @run_options
 @executor_options
 @settings_options
@@ -34,7 +43,7 @@ def command(bench: Path, split: str | None, workers: int | None, cluster: str | 
       sgalign eval bench --method my_method.py:align --out runs/mine
     """
     from sgalign.benchmark.runner import evaluate
-    from sgalign.benchmark.storing.dataset import open_split
+    from sgalign.benchmark.storing.opening import open_split
     from sgalign.parallel import Executor
 
     benchmark = open_split(bench, split)

@@ -26,25 +26,28 @@ from sgalign.cli.options import executor_options, progress_bar
     "--conditions",
     default="subscans",
     metavar="A,B",
-    help="all, or any of: subscans, top-k, noise, predicted, changed, objects, overlap-check, mosaic, changes, "
-    "object-changes.",
+    help="all, or any of: subscans, top-k, noise, noise-sweep, low-overlap, frame-scan, predicted, changed, objects, "
+    "overlap-check, mosaic, changes, object-changes. For those data sets: 3dmatch, 3dlomatch.",
 )
 @click.option("--predicted", type=Path, metavar="DIR", help="Second segmentations, each named after its scan.")
 @click.option("--generate", type=click.IntRange(min=1), metavar="ROOMS", help="Use generated rooms in place of ROOT.")
 @click.option(
     "--max-pairs", type=click.IntRange(min=1), metavar="N", help="Keep at most this many, spread over the rooms."
 )
+@click.option("--tolerance-m", type=float, help="For a list of pairs: the RMSE of a right pose.  [default: 0.2]")
 @executor_options
 def command(
     root: Path | None, out: Path, conditions: str, workers: int | None, cluster: str | None, **rest: Any
 ) -> None:
     """Cut scans into a frozen benchmark.
 
-    ROOT is a 3RScan download, or a folder of any labelled scenes.
+    ROOT is a 3RScan or 3DMatch download, a folder of any labelled scenes, or a CSV file that lists pairs under the
+    headings src, ref, pose and, optionally, matches and room.
 
     \b
       sgalign prepare 3RScan --out bench --split val --conditions all
       sgalign prepare --generate 20 --out bench
+      sgalign prepare pairs.csv --out bench
     """
     from sgalign.benchmark.prepare import NothingLeftError, prepare
     from sgalign.benchmark.recipe import Recipe
@@ -64,7 +67,7 @@ def command(
     rooms = counted(manifest.rooms, "synthetic room" if benchmark.synthetic else "room")
     title = f"{out}: {rooms}, {benchmark.protocol} protocol, hash {benchmark.hash[:16]}"
     print_table(("Condition", "Cases"), benchmark.counts.items(), title=title)
-    if len(recipe.conditions) == 1:
+    if list(benchmark.counts) == ["subscans"]:
         click.echo("For the paper's other tables, prepare with --conditions all.")
 
 

@@ -4,31 +4,40 @@ from pathlib import Path
 
 import click
 
-from sgalign.cli.common import note, printable
+from sgalign.cli.common import OUTPUT, note, printable
+from sgalign.errors import InputError
+
+PAGES = (".html", ".htm")
 
 
-@click.command(short_help="Set benchmark runs side by side on one page.")
+@click.command(short_help="Set benchmark runs side by side, on one page or in one set of tables.")
 @click.argument("folders", metavar="RUN...", nargs=-1, required=True, type=click.Path(path_type=Path))
-@click.option(
-    "--out", required=True, metavar="F.html", type=click.Path(dir_okay=False, path_type=Path), help="The page."
-)
+@click.option("--out", required=True, metavar="FILE", type=OUTPUT, help="A page (.html), or tables (.tex, .md, .csv).")
 def command(folders: tuple[Path, ...], out: Path) -> None:
-    """Set runs of `eval` or `score` side by side on one offline page: tables, plots and the worst pairs.
+    """Set runs of `eval` or `score` side by side: on one offline page with plots and the worst pairs, or as tables.
 
     \b
       sgalign report runs/geometric runs/mine --out compare.html
+      sgalign report runs/mine-seed-* runs/geometric --out tables.tex
 
-    Paired differences are taken from the first run. Runs of different benchmarks get separate sections.
+    The page takes paired differences from the first run. The tables average runs that share a --name or differ only
+    in a seed. Runs of different benchmarks get separate sections.
     """
     from sgalign.benchmark.run import read_run
+    from sgalign.benchmark.tables.several import SUFFIXES, write_tables
     from sgalign.io.atomic import protect_inputs, write_file
-    from sgalign.report.runs import runs_page
 
+    if out.suffix.lower() not in (*PAGES, *SUFFIXES):
+        raise InputError(f"{out}: end the name with .html for a page, or with one of {', '.join(SUFFIXES)} for tables")
     # An earlier page may lie in a run's folder, and is no input.
-    protect_inputs([out], [path for folder in folders for path in folder.glob("*") if path.suffix != ".html"])
+    protect_inputs([out], [path for folder in folders for path in folder.glob("*") if path.suffix not in PAGES])
     runs = [read_run(folder) for folder in {folder.resolve(): folder for folder in folders}.values()]
-    benchmarks = {run.settings.benchmark.hash for run in runs}
-    if len(benchmarks) > 1:
-        note(f"these runs come from {len(benchmarks)} different benchmarks; only runs of the same one are compared")
-    write_file(out, runs_page(runs))
+    if out.suffix.lower() in SUFFIXES:
+        write_tables(runs, out)
+    else:
+        from sgalign.report.runs import runs_page
+
+        if (count := len({run.settings.benchmark.hash for run in runs})) > 1:
+            note(f"these runs come from {count} different benchmarks; only runs of the same one are compared")
+        write_file(out, runs_page(runs))
     click.echo(f"Wrote {printable(out)}")

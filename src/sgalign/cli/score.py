@@ -30,7 +30,7 @@ def command(bench: Path, split: str | None, workers: int | None, cluster: str | 
     That is what `sgalign align --json` prints, with the pair's name added. A pair without a line is a failure.
     """
     from sgalign.benchmark.runner import score
-    from sgalign.benchmark.storing.dataset import open_split
+    from sgalign.benchmark.storing.opening import open_split
     from sgalign.parallel import Executor
 
     benchmark = open_split(bench, split)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import ExitStack
-from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,16 +11,13 @@ import click
 
 from sgalign.cli.common import note, printable
 from sgalign.cli.options import progress_bar
-from sgalign.errors import InputError
 from sgalign.learned import require_torch, weights_file
 from sgalign.learned.config import ENCODERS, MODELS, PRESETS, Architecture, Recipe
 
 if TYPE_CHECKING:
-    from sgalign.benchmark.storing.prepared import Benchmark
-    from sgalign.learned.dataset import Split, TrainingPair
+    from sgalign.benchmark import Benchmark, Sample
+    from sgalign.learned.dataset import Split
     from sgalign.learned.resume import Epoch
-
-SCENES_AT_HAND = 16  # a scan's pairs come together and draw on at most seven sub-scans
 
 
 @click.command("train")
@@ -45,7 +41,8 @@ SCENES_AT_HAND = 16  # a scan's pairs come together and draw on at most seven su
 @click.option("--batch-pairs", type=int, default=Recipe.batch_pairs, help="Pairs in a step; try 32 on a GPU.")
 @click.option("--learning-rate", type=float, default=Recipe.learning_rate, help="Adam's step size.")
 @click.option("--seed", type=int, default=Recipe.seed, help="Fixes the split, the weights and the order.")
-@click.option("--condition", default="subscans", help="Which of the benchmark's conditions to train on.")
+@click.option("--condition", metavar="A,B", help="The conditions to train on.  [default: the benchmark's first]")
+@click.option("--validation", type=Path, metavar="BENCH", help="Pairs to validate on.  [default: a tenth of the rooms]")
 @click.option("--device", default="auto", help="cpu, cuda or cuda:N; auto takes a GPU where there is one.")
 def command(
     bench: Path,
@@ -54,7 +51,8 @@ def command(
     batch_pairs: int,
     learning_rate: float,
     seed: int,
-    condition: str,
+    condition: str | None,
+    validation: Path | None,
     device: str,
     **design: Any,
 ) -> None:
@@ -69,39 +67,31 @@ def command(
     """
     architecture, recipe = Architecture.named(**design), Recipe(epochs, batch_pairs, learning_rate, seed)
     require_torch()
-    from sgalign.benchmark.storing.dataset import open_benchmark
     from sgalign.learned.training import train
 
-    benchmark = open_benchmark(bench, split="train")
-    counts = benchmark.description.counts
-    if not counts.get(condition):
-        raise InputError(f"{bench}: has no {condition!r} pairs; pass --condition with one of {', '.join(counts)}")
+    benchmark = _opened(bench, "train", condition)
+    held_apart = None if validation is None else _with_progress(_opened(validation, "val", condition))
     if benchmark.description.source in ("3rscan", "official") and benchmark.description.split != "train":
         note(f"{bench} is the split {benchmark.description.split!r}, not 'train': test the model on other rooms")
 
     with ExitStack() as bars:
-        pairs = _with_progress(training_pairs(benchmark, condition), counts[condition])
-        history = train(pairs, out, architecture, recipe, device, _Display(bars, recipe.epochs))
+        display = _Display(bars, recipe.epochs)
+        history = train(_with_progress(benchmark), out, architecture, recipe, device, display, held_apart)
     best = max(reversed(history), key=lambda epoch: epoch.validation_mrr)
     click.echo(f"kept epoch {best.number} (validation MRR {best.validation_mrr:.3f}) in {printable(weights_file(out))}")
 
 
-def training_pairs(benchmark: Benchmark, condition: str) -> Iterator[TrainingPair]:
-    """A benchmark's overlapping pairs, read one at a time."""
-    from sgalign.learned.dataset import TrainingPair
+def _opened(folder: Path, split: str, condition: str | None) -> Benchmark:
+    from sgalign.benchmark import open_benchmark
 
-    scene = lru_cache(SCENES_AT_HAND)(benchmark.scene)
-    for pair in benchmark.pairs(condition):
-        if pair.truth is not None:
-            anchors = [(node, pair.truth.partners[node][0]) for node in pair.truth.anchors]
-            yield TrainingPair(scene(pair.src), scene(pair.ref), anchors, pair.room)
+    return open_benchmark(folder, split, condition or next(iter(open_benchmark(folder, split).description.counts)))
 
 
-def _with_progress(pairs: Iterator[TrainingPair], total: int) -> Iterator[TrainingPair]:
+def _with_progress(benchmark: Benchmark) -> Iterator[Sample]:
     with progress_bar("pairs read") as progress:
-        for done, pair in enumerate(pairs, start=1):
+        for done, pair in enumerate(benchmark, start=1):
             yield pair
-            progress(done, total)
+            progress(done, len(benchmark))
 
 
 class _Display:

@@ -11,6 +11,7 @@ from sgalign.errors import InputError, require
 if TYPE_CHECKING:
     import numpy as np
 
+    from sgalign.learned.checkpoint import Card
     from sgalign.learned.matcher import Matcher
     from sgalign.result import Alignment
     from sgalign.scene import Scene
@@ -62,6 +63,11 @@ def load_method(name: str, weights: str | Path | None) -> Callable[[Scene, Scene
 def load_affinity(weights: str | Path) -> Callable[[Scene, Scene], np.ndarray]:
     """A model's similarity from 0 to 1, for `Settings.affinity`."""
     return _load_matcher(weights).affinity
+
+
+def model_card(weights: str | Path) -> Card:
+    """What a checkpoint says of itself."""
+    return _load_matcher(weights).card
 
 
 def _load_matcher(weights: str | Path) -> Matcher:

@@ -26,10 +26,14 @@ Tensors = dict[str, Tensor]
 
 @dataclass(frozen=True)
 class Card:
-    """All that it takes to rebuild a network around its tensors."""
+    """All that it takes to rebuild a network around its tensors, and where they come from."""
 
     architecture: Architecture
     vocabularies: Vocabularies
+    rooms: tuple[str, ...] = ()
+    """Those that it was trained or validated on, as far as recorded."""
+    training: str = ""
+    """Equal for weights that were trained alike on the same pairs, whatever the seed."""
 
 
 class _Envelope(msgspec.Struct):
@@ -59,8 +63,8 @@ def read_tensors(path: Path, header_type: type[Header]) -> tuple[Tensors, Header
         raise InputError(f"{path}: is damaged or is not a checkpoint ({error}); copy or train it again") from error
 
 
-def save_network(network: Network, path: Path) -> None:
-    write_tensors(path, network.state_dict(), Card(network.architecture, network.vocabularies))
+def save_network(network: Network, path: Path, rooms: tuple[str, ...] = (), training: str = "") -> None:
+    write_tensors(path, network.state_dict(), Card(network.architecture, network.vocabularies, rooms, training))
 
 
 def build_network(path: Path, card: Card, tensors: Tensors) -> Network:

@@ -58,6 +58,14 @@ class Architecture:
         return cls(model, preset, encoder, letters, points)
 
     @property
+    def title(self) -> str:
+        """Such as "invariant, P+S". An encoder and a number of points are named where they are not the usual ones."""
+        unusual = [self.encoder] * (self.encoder != ENCODERS[0]) + [f"{self.points} points"] * (
+            self.points != PUBLISHED_POINTS
+        )
+        return ", ".join([self.preset, "+".join(self.modalities), *unusual])
+
+    @property
     def invariant(self) -> bool:
         return self.preset == "invariant"
 

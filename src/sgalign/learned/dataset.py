@@ -6,6 +6,7 @@ import hashlib
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 import torch
@@ -22,6 +23,19 @@ VALIDATION_SHARE = 0.1
 MIN_ROOMS_TO_SPARE = 5  # with fewer, a room held apart is too much of the training data
 MAX_WORDS = 1024  # 3DSSG has 41 predicates and 164 attributes; free text must not widen the tables without end
 LEAST_ANCHORS = 2  # of a pair, when only a share of them is used
+
+
+class AnchoredPair(Protocol):
+    """A TrainingPair, or what a benchmark gives."""
+
+    @property
+    def src(self) -> Scene: ...
+    @property
+    def ref(self) -> Scene: ...
+    @property
+    def anchors(self) -> Sequence[tuple[int, int]]: ...
+    @property
+    def room(self) -> str: ...
 
 
 @dataclass(frozen=True)
@@ -41,14 +55,21 @@ class Split:
     by_room: bool
 
     def __str__(self) -> str:
-        held = "of rooms held apart" if self.by_room else "held apart from the same rooms (too few rooms to spare one)"
+        held = "of rooms held apart" if self.by_room else "from rooms in training (too few rooms are held apart)"
         return f"training on {len(self.training):,} pairs, validating on {len(self.validation):,} pairs {held}"
 
 
 class PairSet:
     """Goes through the pairs once and keeps no scene. A scene that stands in many pairs is stored once."""
 
-    def __init__(self, pairs: Iterable[TrainingPair], architecture: Architecture, device: torch.device) -> None:
+    def __init__(
+        self,
+        pairs: Iterable[AnchoredPair],
+        architecture: Architecture,
+        device: torch.device,
+        validation: Iterable[AnchoredPair] | None = None,
+        hyphens_count: bool = False,
+    ) -> None:
         self._architecture = architecture
         graphs: list[SampledGraph] = []
         numbers: dict[bytes, int] = {}
@@ -57,30 +78,43 @@ class PairSet:
             key = scene.derived(_fingerprint, lambda: _fingerprint(scene)) + bytes([with_points])
             if key not in numbers:
                 numbers[key] = len(graphs)
-                graphs.append(graph_of(scene, architecture, with_points))
+                graphs.append(graph_of(scene, architecture, with_points, hyphens_count))
             return numbers[key]
 
-        ends, anchors, rooms = [], [], []
-        for pair in pairs:
-            if places := _anchor_places(pair):
-                with_points = pair.src.has_points and pair.ref.has_points
-                ends.append((number_of(pair.src, with_points), number_of(pair.ref, with_points)))
-                anchors.append(np.array(places))
-                rooms.append(pair.room)
-        if len(ends) < 2:
-            raise InputError(f"training needs at least 2 pairs with objects in common, and there are {len(ends)}")
+        ends: list[tuple[int, int]] = []
+        anchors, rooms = [], []
 
-        self._ends = np.array(ends)
-        self._rooms = np.unique(rooms, return_inverse=True)[1]
-        self._anchors = np.concatenate(anchors)
-        self._anchor_counts = np.array([len(places) for places in anchors])
-        self._anchor_starts = np.cumsum(self._anchor_counts) - self._anchor_counts
+        def read(some: Iterable[AnchoredPair], purpose: str, fewest: int) -> None:
+            before = len(ends)
+            for pair in some:
+                if places := anchor_rows(pair):
+                    with_points = pair.src.has_points and pair.ref.has_points
+                    ends.append((number_of(pair.src, with_points), number_of(pair.ref, with_points)))
+                    anchors.append(np.array(places))
+                    rooms.append(pair.room)
+            if (count := len(ends) - before) < fewest:
+                raise InputError(
+                    f"{purpose} needs at least {fewest} pairs with objects in common, and there are {count}"
+                )
+
+        read(pairs, "training", 2)
+        self._given_apart_from = None if validation is None else len(ends)
         self.vocabularies = Vocabularies(
             relations=self._vocabulary(graph.relations for graph in graphs),
             attributes=self._vocabulary(graph.attributes for graph in graphs),
+            hyphens_count=hyphens_count,
         )
+        if validation is not None:
+            read(validation, "validation", 1)
+
+        self._ends = np.array(ends)
+        names, self._rooms = np.unique(rooms, return_inverse=True)
+        self.rooms = tuple(names.tolist())
+        self._anchors = np.concatenate(anchors)
+        self._anchor_counts = np.array([len(places) for places in anchors])
+        self._anchor_starts = np.cumsum(self._anchor_counts) - self._anchor_counts
         content = (*numbers, self._ends.tobytes(), self._rooms.tobytes(), self._anchors.tobytes())
-        self.fingerprint = hashlib.sha256(b"".join(content)).hexdigest()
+        self.fingerprint = hashlib.sha256(b"".join(content) + bytes(self._given_apart_from or 0)).hexdigest()
         self._store = GraphStore(graphs, self.vocabularies, device)
 
     def _vocabulary(self, per_graph: Iterable[Mentions]) -> Vocabulary:
@@ -91,6 +125,9 @@ class PairSet:
         return Vocabulary(words or ("",))  # a linear layer needs one input
 
     def split(self, rng: np.random.Generator) -> Split:
+        if self._given_apart_from is not None:
+            training, validation = np.split(np.arange(len(self._rooms)), [self._given_apart_from])
+            return Split(training, validation, not np.isin(self._rooms[validation], self._rooms[training]).any())
         by_room = self._rooms.max() + 1 >= MIN_ROOMS_TO_SPARE
         groups = self._rooms if by_room else np.arange(len(self._rooms))
         count = groups.max() + 1
@@ -115,7 +152,7 @@ class PairSet:
         return Anchors(src, ref, to_device(places < counts, self._store.device))
 
 
-def _anchor_places(pair: TrainingPair) -> list[tuple[int, int]]:
+def anchor_rows(pair: AnchoredPair) -> list[tuple[int, int]]:
     try:
         return [(pair.src.index[src_id], pair.ref.index[ref_id]) for src_id, ref_id in pair.anchors]
     except KeyError as error:

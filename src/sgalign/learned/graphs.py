@@ -9,7 +9,7 @@ import numpy as np
 
 from sgalign.geometry.sampling import farthest_points
 from sgalign.learned.config import Architecture
-from sgalign.learned.words import UNRELATED, fold
+from sgalign.learned.words import UNRELATED, word_key
 from sgalign.scene import Scene
 
 STRAY_M = 20.0  # nothing this near the middle of a cloud is a stray,
@@ -37,25 +37,34 @@ class SampledGraph:
         return len(self.labels)
 
 
-def graph_of(scene: Scene, architecture: Architecture, with_points: bool = True) -> SampledGraph:
+def graph_of(
+    scene: Scene, architecture: Architecture, with_points: bool = True, hyphens_count: bool = False
+) -> SampledGraph:
     """Sample a scene that has nodes. Without points, each object is the single point at its centre."""
-    with_points = with_points and scene.has_points
+    with_points, key = with_points and scene.has_points, word_key(hyphens_count)
     origin = _without_strays(scene.points if with_points else scene.centres).mean(axis=0)
-    clouds = [cloud - origin for cloud in (_clouds(scene) if with_points else scene.centres[:, None])]
-    edges = [(scene.index[s], scene.index[o], fold(predicate)) for s, o, predicate in scene.relations]
+    clouds = [cloud - origin for cloud in object_clouds(scene, with_points)]
+    edges = [(scene.index[s], scene.index[o], key(predicate)) for s, o, predicate in scene.relations]
     edges = [edge for edge in dict.fromkeys(edges) if edge[2] != UNRELATED]
     needs_offsets = "S" in architecture.modalities and not architecture.invariant
     return SampledGraph(
         origin_m=origin,
-        points_m=np.array([cloud[farthest_points(cloud, architecture.points)] for cloud in clouds], np.float32),
+        points_m=object_points(clouds, architecture.points),
         offsets_m=(_root_offsets(clouds, edges) if needs_offsets else np.zeros((len(clouds), 3))).astype(np.float32),
         relations=_both_directions(edges) if architecture.invariant else _outgoing(edges, len(clouds)),
-        attributes=tuple((scene.index[i], fold(word), 1) for i, words in scene.attributes.items() for word in words),
-        labels=tuple(scene.labels.get(i, "") for i in scene.ids),
+        attributes=tuple((scene.index[i], key(word), 1) for i, words in scene.attributes.items() for word in words),
+        labels=tuple(key(scene.labels.get(i, "")) for i in scene.ids),
     )
 
 
-def _clouds(scene: Scene) -> list[np.ndarray]:
+def object_points(clouds: list[np.ndarray], count: int) -> np.ndarray:
+    """(objects, count, 3) by farthest point sampling."""
+    return np.array([cloud[farthest_points(cloud, count)] for cloud in clouds], np.float32).reshape(-1, count, 3)
+
+
+def object_clouds(scene: Scene, with_points: bool) -> list[np.ndarray]:
+    if not with_points:
+        return list(scene.centres[:, None])
     order = np.argsort(scene.point_nodes, kind="stable")
     starts = np.searchsorted(scene.point_nodes[order], np.arange(len(scene.ids)))
     return [_without_strays(cloud) for cloud in np.split(scene.points[order], starts)[1:]]

@@ -31,6 +31,7 @@ class Matcher:
     network: Network
     lacking: dict[str, str]
     """The Scene fields whose words this network cannot read, each with the file that would list them."""
+    card: Card
 
     @classmethod
     def load(cls, path: Path) -> Matcher:
@@ -39,8 +40,9 @@ class Matcher:
             is_safetensors = file.read(_SAFETENSORS_JSON_OFFSET + 1)[_SAFETENSORS_JSON_OFFSET:] == b"{"
         tensors, card = read_tensors(path, Card) if is_safetensors else (read_torch_file(path), None)
         if card is None:
-            return cls(path, *official_network(path, tensors))
-        return cls(path, build_network(path, card, tensors), {})
+            network, lacking = official_network(path, tensors)
+            return cls(path, network, lacking, Card(network.architecture, network.vocabularies))
+        return cls(path, build_network(path, card, tensors), {}, card)
 
     def __call__(self, src: Scene, ref: Scene) -> Alignment:
         """Scores, hard matches and embeddings, but no pose."""
@@ -76,8 +78,8 @@ class Matcher:
                 raise MissingVocabularyError(
                     f"{self.path}: an official checkpoint does not name its {kind}; put {file} beside it"
                 )
-        architecture = self.network.architecture
-        return scene.derived((architecture, with_points), lambda: graph_of(scene, architecture, with_points))
+        reading = self.network.architecture, with_points, self.network.vocabularies.hyphens_count
+        return scene.derived(reading, lambda: graph_of(scene, *reading))
 
     @torch.inference_mode()
     def _run(self, graphs: list[SampledGraph]) -> np.ndarray:

@@ -34,7 +34,13 @@ class PointNet(nn.Module):
         return F.relu(torch.cat([self._pooled(chunk) for chunk in _chunks(points)]) + self.conv3.bias)
 
     def _hidden(self, points: Tensor) -> Tensor:
-        return self.conv2(self.conv1(points).relu_()).relu_()
+        for layer in (self.conv1, self.conv2):
+            weight: Tensor = layer.weight
+            bias: Tensor = layer.bias
+            if not torch.is_grad_enabled():  # or autocast would keep its gradient-less copies for the pass that learns
+                weight, bias = weight.detach(), bias.detach()
+            points = F.linear(points, weight, bias).relu_()
+        return points
 
     def _pooled(self, points: Tensor) -> Tensor:
         with torch.no_grad():

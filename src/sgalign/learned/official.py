@@ -73,8 +73,13 @@ def _architecture(path: Path, tensors: Tensors) -> Architecture:
         if len(modules) != count or not set(modules) <= set(_LETTER_OF_MODULE):
             raise InputError(f"{listed}: must name {count} of {', '.join(_LETTER_OF_MODULE)}, in the config's order")
         letters = "".join(_LETTER_OF_MODULE[module] for module in modules)
-    else:  # the file does not record the order, so this is that of the official configs
-        letters = ("PSRA" if encoder == "pct" or count == 1 else "SPRA")[:count]
+    elif encoder == "pct" or count == 1:  # the only order that the official configs have had for these
+        letters = "PSRA"[:count]
+    else:
+        raise InputError(
+            f"{path}: does not record the order of its modules, and official configs had both 'point gat rel attr' "
+            f"and 'gat point rel attr'; write the `modules` of its training config into {MODULES_FILE} beside it"
+        )
     return Architecture(model, "published", encoder, letters)
 
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, astuple, dataclass
 from pathlib import Path
 from typing import Protocol
 
 from sgalign.errors import InputError
+from sgalign.io.writers import write_csv
 from sgalign.learned import weights_file
 from sgalign.learned.checkpoint import Tensors, read_tensors, write_tensors
 from sgalign.learned.config import Architecture, Recipe
@@ -25,6 +26,7 @@ class _Progress:
     recipe: Recipe
     data_fingerprint: str
     history: tuple[Epoch, ...]
+    hyphens_count: bool = True
 
 
 class Resumable(Protocol):
@@ -34,13 +36,15 @@ class Resumable(Protocol):
 
 
 class RunFiles:
-    """The best weights, and beside them the latest state. Refuses at once what another run left at `out`."""
+    """The best weights, the latest state and the curves. Refuses at once what another run left at `out`."""
 
     def __init__(self, out: Path, architecture: Architecture, recipe: Recipe) -> None:
         self._out, self._architecture, self._recipe = out, architecture, recipe
         self.weights = weights_file(out)
         self._latest = self.weights.with_name(f"{self.weights.name}.resume")
         self._state, self._progress = read_tensors(self._latest, _Progress) if self._latest.exists() else ({}, None)
+        self._curves = self.weights.with_suffix(".curves.csv")
+        self.hyphens_count = self._progress is not None and self._progress.hyphens_count
         if self._progress is None:
             if self.weights.exists() or self._latest.exists():
                 raise InputError(f"{self.weights}: exists, and is no run that can be resumed; choose another name")
@@ -66,5 +70,6 @@ class RunFiles:
         return self._progress.history
 
     def record(self, data_fingerprint: str, trainer: Resumable, history: tuple[Epoch, ...]) -> None:
-        progress = _Progress(self._architecture, self._recipe, data_fingerprint, history)
+        progress = _Progress(self._architecture, self._recipe, data_fingerprint, history, self.hyphens_count)
         write_tensors(self._latest, trainer.state(), progress)
+        write_csv(self._curves, ("epoch", "loss", "validation_mrr"), map(astuple, history))

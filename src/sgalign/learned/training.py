@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import math
 from collections.abc import Iterable
 from pathlib import Path
@@ -15,7 +16,7 @@ from sgalign.errors import InputError
 from sgalign.learned.augment import augmented
 from sgalign.learned.checkpoint import Tensors, save_network
 from sgalign.learned.config import Architecture, Recipe
-from sgalign.learned.dataset import PairSet, Split, TrainingPair
+from sgalign.learned.dataset import AnchoredPair, PairSet, Split
 from sgalign.learned.losses import loss_of
 from sgalign.learned.network import Network
 from sgalign.learned.resume import Epoch, RunFiles
@@ -36,18 +37,23 @@ class Observer(Protocol):
 
 
 def train(
-    pairs: Iterable[TrainingPair],
+    pairs: Iterable[AnchoredPair],
     out: str | Path,
     architecture: Architecture | None = None,
     recipe: Recipe | None = None,
     device: str = "auto",
     observer: Observer | None = None,
+    validation: Iterable[AnchoredPair] | None = None,
 ) -> tuple[Epoch, ...]:
-    """Train, keep the epoch with the best validation MRR at `out`, and go on from there if called again."""
+    """Train, keep the epoch with the best validation MRR at `out`, and go on from there if called again.
+
+    Without `validation`, some of the pairs are held apart for it.
+    """
     architecture, recipe = architecture or Architecture(), recipe or Recipe()
     where = choose_device(device)
     files = RunFiles(Path(out), architecture, recipe)
-    data = PairSet(pairs, architecture, where)
+    data = PairSet(pairs, architecture, where, validation, files.hyphens_count)
+    training = hashlib.sha256(f"{data.fingerprint} {recipe.batch_pairs} {recipe.learning_rate}".encode()).hexdigest()
     split = data.split(np.random.default_rng(recipe.seed))
     with torch.random.fork_rng(devices=[where] if where.type == "cuda" else []):
         trainer = Trainer(data, architecture, recipe, where)
@@ -60,7 +66,7 @@ def train(
                 raise InputError(f"training diverged in epoch {number}; lower the learning rate, or check the units")
             epoch = Epoch(number, loss, trainer.mrr(split.validation))
             if all(epoch.validation_mrr >= earlier.validation_mrr for earlier in history):
-                save_network(trainer.network, files.weights)
+                save_network(trainer.network, files.weights, data.rooms, training)
             history += (epoch,)
             files.record(data.fingerprint, trainer, history)
             if observer:

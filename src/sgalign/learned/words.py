@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import hashlib
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 import numpy as np
 
 from sgalign.errors import InputError
+from sgalign.labels import label_key
 
 UNRELATED = "none"
 """3DSSG's predicate for two objects without a relation."""
@@ -19,9 +20,13 @@ SPARE_COLUMNS = 64  # two unknown words then seldom share one
 LABEL_CODE_WIDTH = 256  # two different codes then have a cosine of 0 +- 0.06
 
 
-def fold(word: str) -> str:
-    """Case and spacing never matter. Stored vocabularies and hashes depend on this, so it must not change."""
-    return "".join(unicodedata.normalize("NFKC", word).casefold().replace("_", " ").split())
+def version_1_key(word: str) -> str:
+    """`label_key`, but hyphens count. Weights that were trained on such keys, and hashes of them, keep to it."""
+    return "-".join(map(label_key, unicodedata.normalize("NFKC", word).split("-")))
+
+
+def word_key(hyphens_count: bool) -> Callable[[str], str]:
+    return version_1_key if hyphens_count else label_key
 
 
 def _digest(word: str, size: int) -> bytes:
@@ -29,9 +34,9 @@ def _digest(word: str, size: int) -> bytes:
 
 
 @lru_cache(maxsize=4096)
-def label_code(label: str) -> np.ndarray:
+def label_code(key: str) -> np.ndarray:
     """A fixed vector of signs. It is not learned, so a label that training never saw still matches itself."""
-    bits = np.unpackbits(np.frombuffer(_digest(fold(label), LABEL_CODE_WIDTH // 8), np.uint8))
+    bits = np.unpackbits(np.frombuffer(_digest(key, LABEL_CODE_WIDTH // 8), np.uint8))
     return 2 * bits.astype(np.int8) - 1
 
 
@@ -52,10 +57,10 @@ class Vocabulary:
 
     @cached_property
     def _columns(self) -> dict[str, int]:
-        return {fold(word): column for column, word in enumerate(self.words)}
+        return {version_1_key(word): column for column, word in enumerate(self.words)}
 
     def counts(self, node_count: int, mentions: Iterable[tuple[int, str, int]]) -> np.ndarray:
-        """(nodes, columns) from triples of a node's position, a folded word and how often it applies."""
+        """(nodes, columns) from triples of a node's position, a word's key and how often it applies."""
         table = np.zeros((node_count, len(self)), np.float32)
         for node, word, times in mentions:
             if word in self._columns:
@@ -69,3 +74,5 @@ class Vocabulary:
 class Vocabularies:
     relations: Vocabulary
     attributes: Vocabulary
+    hyphens_count: bool = True
+    """True of official checkpoints, and of ours whose header does not say."""

@@ -14,7 +14,8 @@ from numpy.typing import ArrayLike
 from sgalign import learned
 from sgalign.aligner.hints import NO_HINTS, Hints, checked_hints
 from sgalign.errors import InputError
-from sgalign.methods.plugins import checked_alignment, find_function, installed_methods
+from sgalign.methods.plugins import BatchMethod, checked_alignment, find_function, installed_methods
+from sgalign.methods.plugins import batched as batched
 from sgalign.result import Alignment
 from sgalign.scene import Scene
 from sgalign.settings import Prior, Settings
@@ -26,9 +27,10 @@ Method = Callable[[Scene, Scene], Alignment]
 
 DEFAULT = "geometric"
 LEARNED = ("sgaligner", "eva")
-# Each is the function of that name in that module of this package.
-_UNTRAINED = {"position": "controls", "label": "controls", "open3d": "baselines", "kiss": "baselines"}
-BUILT_IN = (DEFAULT, *LEARNED, *_UNTRAINED)
+CONTROLS = ("random", "position", "label", "label-box")
+BASELINES = ("open3d", "kiss")
+UNTRAINED = (*CONTROLS, *BASELINES)
+BUILT_IN = (DEFAULT, *LEARNED, *UNTRAINED)
 
 
 def align(
@@ -99,13 +101,29 @@ def load_method(
         )
     if isinstance(method, str) and method in LEARNED:
         return _trained(learned.load_method, weights, name=method)
-    if isinstance(method, str) and method in _UNTRAINED:
+    if isinstance(method, str) and method in UNTRAINED:
         if weights is not None:
             raise InputError(f"the method {method} uses no weights; leave them out")
-        return getattr(import_module(f"sgalign.methods.{_UNTRAINED[method]}"), method)
+        if method in BASELINES:
+            return partial(getattr(import_module("sgalign.methods.baselines"), method), settings=settings)
+        return getattr(import_module("sgalign.methods.controls"), method.replace("-", "_"))
     function = users_function(method)
     options = {} if weights is None else {"weights": Path(weights)}
     return lambda src, ref: checked_alignment(function(src, ref, **options), src, ref)
+
+
+def batch_size(method: str | Callable[..., Any]) -> int:
+    """How many pairs a method takes at once."""
+    return 1 if method in BUILT_IN else getattr(users_function(method), "sgalign_batch", [1])[0]
+
+
+def load_batch_method(method: str | Callable[..., Any], settings: Settings, weights: Path | None) -> BatchMethod:
+    """As `load_method`, but from a list of pairs to a list of answers."""
+    if batch_size(method) > 1:
+        _, answer_batch = vars(users_function(method))["sgalign_batch"]
+        return answer_batch if weights is None else partial(answer_batch, weights=weights)
+    alone = load_method(method, settings=settings, weights=weights)
+    return lambda pairs: [alone(*pair) for pair in pairs]
 
 
 def users_function(method: str | Callable[..., Any]) -> Callable[..., Any]:

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from sgalign.aligner.resolution import voxel_m_for
 from sgalign.errors import require
-from sgalign.geometry.rigid import make_pose
+from sgalign.geometry.rigid import make_pose, moved
 from sgalign.methods.controls import nearest_centroids
-from sgalign.result import Alignment
+from sgalign.result import Alignment, Hypothesis
 from sgalign.scene import Scene
+from sgalign.settings import Settings
 
-VOXEL_M = 0.1  # the fastest size at which both keep their recall on rooms
 MIN_POINTS = 10  # fewer crash the libraries
-KISS_MIN_INLIERS = 5  # the bar in KISS-Matcher's own example
+# The inliers that give a confidence of 0.5: about the fewest that let in under 1% of unrelated rooms.
+KISS_INLIERS, OPEN3D_INLIERS = 12, 22
 # Open3D's global registration tutorial gives these, with the distances in voxels.
 NORMAL_RADIUS, NORMAL_NEIGHBOURS = 2, 30
 FEATURE_RADIUS, FEATURE_NEIGHBOURS = 5, 100
@@ -23,59 +26,63 @@ EDGE_SIMILARITY = 0.9
 RANSAC_ITERATIONS, RANSAC_CONFIDENCE = 100_000, 0.999
 
 
-def open3d(src: Scene, ref: Scene) -> Alignment:
-    """FPFH features, RANSAC, then point-to-plane ICP. It never refuses a pair of clouds."""
+def open3d(src: Scene, ref: Scene, settings: Settings) -> Alignment:
+    """FPFH features, RANSAC, then point-to-plane ICP. Its inliers are the feature matches that the pose joins."""
     o3d = require("open3d", "baselines")
     if not _both_are_clouds(src, ref):
         return _refusal(src, ref, "Open3D needs points on both sides")
+    voxel_m = voxel_m_for((src, ref), settings)
     steps = o3d.pipelines.registration
     o3d.utility.set_verbosity_level(o3d.utility.VerbosityLevel.Error)
     o3d.utility.random.seed(0)
-    (src_cloud, src_features), (ref_cloud, ref_features) = _with_fpfh(o3d, src), _with_fpfh(o3d, ref)
-    coarse = steps.registration_ransac_based_on_feature_matching(
+    (src_cloud, src_features), (ref_cloud, ref_features) = (_with_fpfh(o3d, scene, voxel_m) for scene in (src, ref))
+    matches = steps.correspondences_from_features(src_features, ref_features, mutual_filter=True)
+    coarse = steps.registration_ransac_based_on_correspondence(
         src_cloud,
         ref_cloud,
-        src_features,
-        ref_features,
-        mutual_filter=True,
-        max_correspondence_distance=INLIER_DISTANCE * VOXEL_M,
+        matches,
+        max_correspondence_distance=INLIER_DISTANCE * voxel_m,
         checkers=[
             steps.CorrespondenceCheckerBasedOnEdgeLength(EDGE_SIMILARITY),
-            steps.CorrespondenceCheckerBasedOnDistance(INLIER_DISTANCE * VOXEL_M),
+            steps.CorrespondenceCheckerBasedOnDistance(INLIER_DISTANCE * voxel_m),
         ],
         criteria=steps.RANSACConvergenceCriteria(RANSAC_ITERATIONS, RANSAC_CONFIDENCE),
     )
     point_to_plane = steps.TransformationEstimationPointToPlane()
-    fine = steps.registration_icp(src_cloud, ref_cloud, VOXEL_M, coarse.transformation, point_to_plane)
-    return _from_centred_pose(src, ref, fine.transformation)
+    fine = steps.registration_icp(src_cloud, ref_cloud, voxel_m, coarse.transformation, point_to_plane)
+    ours, theirs = np.asarray(matches).T
+    gaps = moved(fine.transformation, np.asarray(src_cloud.points)[ours]) - np.asarray(ref_cloud.points)[theirs]
+    inliers = int((np.linalg.norm(gaps, axis=1) < INLIER_DISTANCE * voxel_m).sum())
+    return _decided(src, ref, fine.transformation, inliers, OPEN3D_INLIERS, settings)
 
 
-def kiss(src: Scene, ref: Scene) -> Alignment:
+def kiss(src: Scene, ref: Scene, settings: Settings) -> Alignment:
     """KISS-Matcher, then GICP."""
     kiss_matcher, small_gicp = require("kiss_matcher", "baselines"), require("small_gicp", "baselines")
     if not _both_are_clouds(src, ref):
         return _refusal(src, ref, "KISS-Matcher needs points on both sides")
+    voxel_m = voxel_m_for((src, ref), settings)
     src_points, ref_points = _centred(src), _centred(ref)
-    matcher = kiss_matcher.KISSMatcher(kiss_matcher.KISSMatcherConfig(VOXEL_M))
+    matcher = kiss_matcher.KISSMatcher(kiss_matcher.KISSMatcherConfig(voxel_m))
     coarse = matcher.estimate(src_points.astype(np.float32), ref_points.astype(np.float32))
-    if not coarse.valid or matcher.get_num_final_inliers() < KISS_MIN_INLIERS:
-        return _refusal(src, ref, f"KISS-Matcher found fewer than {KISS_MIN_INLIERS} inliers")
+    if not coarse.valid:
+        return _refusal(src, ref, "KISS-Matcher found no pose")
     fine = small_gicp.align(
         ref_points,
         src_points,
         make_pose(coarse.rotation, coarse.translation),
-        downsampling_resolution=VOXEL_M,
-        max_correspondence_distance=VOXEL_M,
+        downsampling_resolution=voxel_m,
+        max_correspondence_distance=voxel_m,
     )
-    return _from_centred_pose(src, ref, fine.T_target_source)
+    return _decided(src, ref, fine.T_target_source, matcher.get_num_final_inliers(), KISS_INLIERS, settings)
 
 
-def _with_fpfh(o3d: Any, scene: Scene) -> tuple[Any, Any]:
+def _with_fpfh(o3d: Any, scene: Scene, voxel_m: float) -> tuple[Any, Any]:
     around = o3d.geometry.KDTreeSearchParamHybrid
-    cloud = o3d.geometry.PointCloud(o3d.utility.Vector3dVector(_centred(scene))).voxel_down_sample(VOXEL_M)
-    cloud.estimate_normals(around(NORMAL_RADIUS * VOXEL_M, NORMAL_NEIGHBOURS))
+    cloud = o3d.geometry.PointCloud(o3d.utility.Vector3dVector(_centred(scene))).voxel_down_sample(voxel_m)
+    cloud.estimate_normals(around(NORMAL_RADIUS * voxel_m, NORMAL_NEIGHBOURS))
     cloud.orient_normals_towards_camera_location(np.zeros(3))  # a room is scanned from inside
-    search = around(FEATURE_RADIUS * VOXEL_M, FEATURE_NEIGHBOURS)
+    search = around(FEATURE_RADIUS * voxel_m, FEATURE_NEIGHBOURS)
     return cloud, o3d.pipelines.registration.compute_fpfh_feature(cloud, search)
 
 
@@ -88,9 +95,14 @@ def _centred(scene: Scene) -> np.ndarray:
     return scene.points - scene.points.mean(axis=0)
 
 
-def _from_centred_pose(src: Scene, ref: Scene, T_centred: np.ndarray) -> Alignment:
+def _decided(src: Scene, ref: Scene, T_centred: np.ndarray, inliers: int, bar: int, settings: Settings) -> Alignment:
+    """The confidence is a score that rises with the inliers, and no probability. A refusal keeps the ranking."""
     T = make_pose(None, ref.points.mean(axis=0)) @ T_centred @ make_pose(None, -src.points.mean(axis=0))
-    return nearest_centroids(src, ref, T)
+    confidence = float(inliers / (inliers + bar))
+    found = replace(nearest_centroids(src, ref, T), confidence=confidence, hypotheses=(Hypothesis(T, confidence),))
+    if confidence >= settings.min_confidence:
+        return found
+    return replace(found, T_ref_from_src=None, reason=f"the best pose has only {inliers} inliers")
 
 
 def _refusal(src: Scene, ref: Scene, reason: str) -> Alignment:

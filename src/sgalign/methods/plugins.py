@@ -7,7 +7,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, wraps
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
@@ -15,11 +15,32 @@ from typing import Any
 import numpy as np
 
 from sgalign.errors import InputError
-from sgalign.result import Alignment, Match
+from sgalign.result import Alignment, Hypothesis, Match
 from sgalign.scene import MAX_COORDINATE_M, Scene
 
 ENTRY_POINT_GROUP = "sgalign.methods"
 RIGID_TOLERANCE = 5e-3  # lets through a rotation that was printed with three decimals
+
+BatchMethod = Callable[[Sequence[tuple[Scene, Scene]]], list[Alignment]]
+
+
+def batched(size: int) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Make a method of a function from a list of up to `size` (src, ref) pairs to a list of answers."""
+    if not isinstance(size, int) or size < 1:
+        raise InputError("write @batched(size), with the most pairs that the function takes at once")
+
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        def checked(pairs: Sequence[tuple[Scene, Scene]], **options: Any) -> list[Alignment]:
+            answers = list(function(list(pairs), **options))
+            if len(answers) != len(pairs):
+                raise InputError(f"a batched method gave {len(answers)} answers for {len(pairs)} pairs; give one each")
+            return [checked_alignment(answer, *pair) for answer, pair in zip(answers, pairs, strict=True)]
+
+        method = wraps(function)(lambda src, ref, **options: checked([(src, ref)], **options)[0])
+        vars(method).update(sgalign_batch=(size, checked))
+        return method
+
+    return decorate
 
 
 @cache
@@ -75,6 +96,10 @@ def checked_alignment(answer: Any, src: Scene, ref: Scene) -> Alignment:
         confidence=float(checked_array(answer.confidence, "confidence", ())),
         reason=None if answer.reason is None else str(answer.reason),
         T_ref_from_src=None if answer.T_ref_from_src is None else checked_pose(answer.T_ref_from_src),
+        hypotheses=tuple(
+            Hypothesis(checked_pose(each.T_ref_from_src), float(checked_array(each.confidence, "confidence", ())))
+            for each in answer.hypotheses
+        ),
         correspondences=None if answer.correspondences is None else checked_correspondences(answer.correspondences),
         embeddings=None
         if answer.embeddings is None
@@ -100,7 +125,7 @@ def checked_array(values: Any, name: str, shape: tuple[int | None, ...], finite:
     """Numbers of the given shape, in which None stands for any length."""
     wanted = f"({', '.join('any' if length is None else str(length) for length in shape)})"
     try:
-        array = np.asarray(values, np.float64)
+        array = np.asarray(_plain(values), np.float64)
     except (TypeError, ValueError) as error:
         kind = "list with uneven rows or other values" if isinstance(values, list) else type(values).__name__
         raise InputError(f"{name} must be numbers of shape {wanted}, not a {kind}") from error
@@ -116,13 +141,19 @@ def checked_array(values: Any, name: str, shape: tuple[int | None, ...], finite:
 def _checked_matches(matches: tuple[Match, ...], src: Scene, ref: Scene) -> tuple[Match, ...]:
     if not all(isinstance(match, Match) for match in matches):
         raise InputError("each of the matches must be an sgalign.Match(src_id, ref_id, confidence)")
-    _positions({match.src_id for match in matches}, src, "source")
-    _positions({match.ref_id for match in matches}, ref, "reference")
-    checked_array([match.confidence for match in matches], "a match's confidence", (None,))
-    return tuple(Match(int(match.src_id), int(match.ref_id), float(match.confidence)) for match in matches)
+    _positions({_plain(match.src_id) for match in matches}, src, "source")
+    _positions({_plain(match.ref_id) for match in matches}, ref, "reference")
+    confidences = checked_array([_plain(match.confidence) for match in matches], "a match's confidence", (None,))
+    return tuple(Match(int(m.src_id), int(m.ref_id), float(c)) for m, c in zip(matches, confidences, strict=True))
+
+
+def _plain(values: Any) -> Any:
+    """A torch tensor as numbers, whatever its device and type, and whether or not it has a gradient."""
+    return values.tolist() if hasattr(values, "detach") else values
 
 
 def _positions(ids: Sequence[int] | set[int], scene: Scene, side: str) -> np.ndarray:
+    ids = [_plain(node) for node in ids]
     for node, count in Counter(ids).items():
         if node not in scene.index:
             raise InputError(f"the {side} has no object {node}; use the ids of the scenes as given")

@@ -16,7 +16,7 @@ from sgalign.geometry.consensus import consensus_pose, thinned
 from sgalign.geometry.descriptors import similarities, spin_images
 from sgalign.geometry.rigid import inverse, moved
 from sgalign.methods.plugins import checked_correspondences
-from sgalign.result import Alignment
+from sgalign.result import Alignment, Hypothesis
 from sgalign.scene import Scene
 from sgalign.settings import Settings
 
@@ -46,19 +46,24 @@ def register(
     if fitted.T_ref_from_src is None:
         return fitted
     judged = judge(src, ref, fitted.T_ref_from_src, settings)
+    unjudged = Hypothesis(fitted.T_ref_from_src, judged.confidence)
     return replace(
         fitted,
         T_ref_from_src=judged.T_ref_from_src,
         information=judged.information,
         confidence=judged.confidence,
         reason=judged.reason,
+        hypotheses=judged.hypotheses if judged.T_ref_from_src is not None else (unjudged,),
     )
 
 
 def pose_from_ranking(
     found: Alignment, src: Scene, ref: Scene, settings: Settings, extractor: Extractor | None = None
 ) -> Alignment:
-    """The robust fit to the correspondences inside the top K matches, neither polished nor checked."""
+    """The robust fit to the correspondences inside the top K matches, neither polished nor checked.
+
+    Its confidence is a score that rises with the inliers, and no probability.
+    """
     has_points = src.has_points and ref.has_points
     if extractor is None:
         extractor = (
@@ -71,8 +76,11 @@ def pose_from_ranking(
         voxel_m_for((src, ref), settings) if has_points else CENTRE_TOLERANCE * centre_noise_m_for((src, ref), settings)
     )
     T = consensus_pose(pairs[:, 0], pairs[:, 1], tolerance_m)
-    reason = NO_CONSENSUS if T is None else None
-    return replace(found, T_ref_from_src=T, information=None, confidence=0.0, reason=reason, correspondences=pairs)
+    fitted = replace(found, T_ref_from_src=T, information=None, correspondences=pairs, hypotheses=())
+    if T is None:
+        return replace(fitted, confidence=0.0, reason=NO_CONSENSUS)
+    inliers = int(np.count_nonzero(np.linalg.norm(moved(T, pairs[:, 0]) - pairs[:, 1], axis=1) < tolerance_m))
+    return replace(fitted, confidence=inliers / (inliers + PAIRS_PER_MATCH), reason=None)
 
 
 def top_matches(found: Alignment, k: int) -> list[tuple[int, int]]:

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from sgalign.benchmark.conditions import GROUPS, MOSAIC, RIDES_ON
+from sgalign.benchmark.conditions import APART, MOSAIC, RIDES_ON
 from sgalign.benchmark.run import Run
 from sgalign.benchmark.storing.rows import Metric, Row
 from sgalign.benchmark.tables import figures
@@ -16,7 +16,7 @@ from sgalign.benchmark.tables.statistics import Estimate, estimate, paired_diffe
 
 HEADLINE = (*figures.HEADLINE, figures.SECONDS)
 WORST_PAIRS = 10
-NOT_PAIRS_TO_ALIGN = {*GROUPS["overlap-check"], *RIDES_ON, MOSAIC}
+NOT_PAIRS_TO_ALIGN = {*APART, *RIDES_ON, MOSAIC}
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,12 +84,13 @@ def headline(entrants: Sequence[Entrant]) -> FigureGrid:
 def all_tables(entrants: Sequence[Entrant]) -> list[FigureGrid]:
     """The tables that `sgalign eval` prints, each with a line per run."""
     metrics: dict[str, Sequence[Metric]] = {}
-    by_key = _all_lines(entrants)
+    by_key: dict[str, Line] = {}
     found: dict[str, dict[str, dict[Entrant, Sequence[Estimate]]]] = {}
     for entrant in entrants:
         for table in tables(entrant.run.rows):
             metrics[table.title] = table.metrics
             for line, estimates in zip(table.lines, table.cells, strict=True):
+                by_key[line.key] = line
                 found.setdefault(table.title, {}).setdefault(line.key, {})[entrant] = estimates
     return [
         FigureGrid(

@@ -9,12 +9,13 @@ import numpy as np
 
 from sgalign.benchmark.storing.rows import Metric
 from sgalign.benchmark.tables import figures
-from sgalign.benchmark.tables.statistics import Estimate, estimate
+from sgalign.benchmark.tables.statistics import Estimate, curve, estimate
 from sgalign.report.comparison import Entrant, aligned_lines, main_line
 
 Plot = dict[str, Any]
 
 ERROR_LIMITS_M = np.geomspace(0.001, 1, 61)  # from below any sensor's noise to plainly wrong
+FALSE_ACCEPT_LIMITS = np.geomspace(0.1, 100, 61)  # percent
 TICK_LETTERS = 12  # a line, so that every condition's name fits under its bars
 WIDE_FROM_BARS = 6  # conditions; more of them need the page's whole width
 
@@ -29,6 +30,7 @@ def plots(entrants: Sequence[Entrant]) -> list[Plot]:
         _pose_errors(entrants, line.key, line.title),
         _by_condition(entrants, figures.MRR, "MRR", titles),
         _by_condition(entrants, figures.RR, "Registration recall (%)", titles),
+        *_thresholds(entrants, line.key, line.title),
     ]
 
 
@@ -51,6 +53,17 @@ def _pose_errors(entrants: Sequence[Entrant], key: str, title: str) -> Plot:
         traces.append(_trace(entrant, mode="lines", x=ERROR_LIMITS_M.tolist(), y=percent.tolist()))
     x_axis = {"title": {"text": "RMSE limit (m)"}, "type": "log", "dtick": 1, "hoverformat": ".3f"}
     return _plot(f"Pairs registered within a limit (%): {title}", traces, x_axis, ".1f")
+
+
+def _thresholds(entrants: Sequence[Entrant], key: str, title: str) -> list[Plot]:
+    """Empty where no run recorded its best poses."""
+    traces = []
+    for entrant in (entrant for entrant in entrants if key in entrant.lines):
+        if (found := curve(entrant.lines[key].rows + entrant.lines[key].apart)) is not None:
+            recall = [found.recall_at(limit) for limit in FALSE_ACCEPT_LIMITS]
+            traces.append(_trace(entrant, mode="lines", x=FALSE_ACCEPT_LIMITS.tolist(), y=recall))
+    x_axis = {"title": {"text": "False accepts (%)"}, "type": "log", "dtick": 1, "hoverformat": ".1f"}
+    return [_plot(f"Recall (%) as the threshold falls: {title}", traces, x_axis, ".1f")] if traces else []
 
 
 def _by_condition(entrants: Sequence[Entrant], metric: Metric, name: str, titles: dict[str, str]) -> Plot:

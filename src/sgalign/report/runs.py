@@ -10,7 +10,7 @@ from plotly.offline import get_plotlyjs
 
 from sgalign.benchmark.conditions import TITLES
 from sgalign.benchmark.run import Run
-from sgalign.benchmark.storing.prepared import Description
+from sgalign.benchmark.storing.dataset import Description
 from sgalign.benchmark.tables.statistics import FEW_ROOMS
 from sgalign.errors import InputError
 from sgalign.report import comparison
@@ -68,6 +68,11 @@ def _section(entrants: Sequence[Entrant]) -> Section:
 
 
 def _names(runs: Sequence[Run]) -> list[str]:
-    """A run goes by its method, and by its folder too where another has the same method."""
-    uses = Counter(run.settings.method for run in runs)
-    return [run.settings.method + (f" ({run.folder})" if uses[run.settings.method] > 1 else "") for run in runs]
+    """A run goes by its title, and by its folder too where another has the same one."""
+    uses = Counter(run.settings.title for run in runs)
+    return [
+        run.settings.title
+        + f" ({run.folder})" * (uses[run.settings.title] > 1)
+        + ", trained on these rooms" * any(row.trained_on for row in run.rows)
+        for run in runs
+    ]

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from sgalign.benchmark.conditions import MISLABELLED_SHARES
 from sgalign.benchmark.metrics.poses import surface_tree
 from sgalign.errors import InputError
 from sgalign.scene import Scene
@@ -30,6 +31,8 @@ FLAWS: dict[str, tuple[degrading.Degradation, ...]] = {
 
 
 def flawed(excerpt: Excerpt, condition: str, rng: np.random.Generator) -> Excerpt:
+    if condition in MISLABELLED_SHARES:
+        return degrading.mislabel_objects(excerpt, MISLABELLED_SHARES[condition], rng)
     for flaw in FLAWS[condition]:
         excerpt = flaw(excerpt, rng.uniform(*NOISY_SHARE), rng)
     return excerpt

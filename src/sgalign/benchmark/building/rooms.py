@@ -3,36 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import combinations, islice, permutations, product
 from pathlib import Path
 
 import numpy as np
 
 from sgalign.benchmark import conditions
+from sgalign.benchmark.building.built import Built, Spare, make_case, place
 from sgalign.benchmark.building.flaws import flawed, predicted_excerpt
-from sgalign.benchmark.building.sources import Scan, ScannedRoom
-from sgalign.benchmark.building.subscans import subscan_masks
+from sgalign.benchmark.building.scans import Scan, ScannedRoom
+from sgalign.benchmark.building.subscans import barely_overlapping, frame_masks, pushed_into, subscan_masks
 from sgalign.benchmark.building.truth import Revisit, Shown, shared_points, truth_about
 from sgalign.benchmark.recipe import Recipe
-from sgalign.benchmark.storing.cases import MIN_NODE_POINTS, Case, MosaicCase, PairCase, Truth
+from sgalign.benchmark.storing.cases import MIN_NODE_POINTS, MosaicCase, PairCase
 from sgalign.benchmark.storing.prepared import SCENES, WHOLE_SCANS, content_name, store_scene
-from sgalign.geometry.rigid import make_pose, random_pose
 from sgalign.scene import Scene
 from sgalign.synthetic.cutting import Excerpt, far_from, renumbered, sampled
 from sgalign.synthetic.degrading import add_noise
 from sgalign.synthetic.views import KEPT_SHARE, NOISE_M
 
 OVERLAP = (0.1, 0.9)
+LOW_OVERLAP = (0.02, 0.1)
+RESAMPLED_SHARE = (0.55, 0.65)  # around the usual share, so that no count of points recurs from pair to pair
 GAP_M = 0.25  # between two sub-scans that have nothing in common: more than any pose that counts as right is off by
 LEAST_SHARE_OF_SCAN = 0.1  # half of the smallest sub-scan; with less, saying no would be too easy
-
-
-@dataclass
-class Built:
-    cases: list[Case] = field(default_factory=list)
-    skipped: dict[str, str] = field(default_factory=dict)
-    virtual_sweeps: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -48,11 +43,6 @@ class _Cut:
 def build_room(read: Callable[[], ScannedRoom], recipe: Recipe, folder: Path) -> Built:
     """Write a room's scenes under `folder`, and give its cases."""
     return _Builder(read(), recipe, folder).build()
-
-
-def make_pair(condition: str, room: str, scan: str, src: str, ref: str, truth: Truth | None) -> PairCase:
-    """A pair whose name says nothing of where its scenes come from."""
-    return PairCase(content_name(f"{src}{ref}{condition}".encode()), condition, room, scan, src, ref, truth)
 
 
 class _Builder:
@@ -95,10 +85,16 @@ class _Builder:
                 f"no two of its {len(parts)} sub-scans overlap by 10-90%; is it a room, in metres, with z up?"
             )
         for condition in self.recipe.conditions:
-            if variants := self._variants(cut, condition):
+            if condition == conditions.SUBSCANS and self._wants(*conditions.APART):
+                self._for_overlap_check(cut, [(parts[i], parts[j]) for i, j in paired])
+            elif variants := self._variants(cut, condition):
                 self._add(condition, scan, ((variants[i], variants[j]) for i, j in paired))
         if self._wants(conditions.SAME_ROOM):
             self.built.cases += islice(self._apart(cut), len(paired))
+        if self._wants(conditions.LOW_OVERLAP):
+            self._add(conditions.LOW_OVERLAP, scan, islice(self._barely_overlapping(cut), len(paired)))
+        if self._wants(conditions.FRAME):
+            self._add(conditions.FRAME, scan, product(self._frames(cut), [self._show_whole(cut)]))
         if self._wants(conditions.OWN_SCAN):
             self._add(conditions.OWN_SCAN, scan, product(parts, [self._show_whole(cut)]))
         if self._wants(conditions.MOSAIC) and paired:
@@ -109,18 +105,51 @@ class _Builder:
                 MosaicCase(name, conditions.MOSAIC, self.room.name, scan.name, names, poses, cut.stored_as)
             )
 
-    def _apart(self, cut: _Cut) -> Iterator[PairCase]:
-        """Few sub-scans miss each other by themselves, so the reference loses what lies near the source.
+    def _for_overlap_check(self, cut: _Cut, pairs: list[tuple[Shown, Shown]]) -> None:
+        """No scene stands in two pairs, or the list alone would tell which pairs overlap."""
+        rng, spare_rng = (self.recipe.rng(cut.scan.name, name) for name in (conditions.SUBSCANS, conditions.OTHER_ROOM))
+        for pair in pairs:
+            src, ref = (self._resampled(cut, part.view.seen, rng) for part in pair)
+            truth = truth_about(src, ref)
+            case = make_case(conditions.SUBSCANS, self.room.name, cut.scan.name, src.name, ref.name, truth)
+            self.built.cases.append(case)
+            if self._wants(conditions.OTHER_ROOM):
+                src, ref = (self._resampled(cut, part.view.seen, spare_rng) for part in pair)
+                self.built.spares[case.name] = Spare(src.name, ref.name, len(ref.view.rows))
 
-        Those that lose the least come first.
+    def _apart(self, cut: _Cut) -> Iterator[PairCase]:
+        """Few sub-scans miss each other by themselves, so one side is pushed away from the other.
+
+        Those that keep the most of their size come first. Which side is the source, is drawn.
         """
         points, rng = cut.whole.scene.points, self.recipe.rng(cut.scan.name, conditions.SAME_ROOM)
         clear = {part.name: far_from(points, part.view.seen, GAP_M) for part in cut.parts}
-        rests = [(src, ref.view.seen & clear[src.name]) for src, ref in permutations(cut.parts, 2)]
-        for src, rest in sorted(rests, key=lambda candidate: -np.count_nonzero(candidate[1])):
-            if rest.mean() >= LEAST_SHARE_OF_SCAN:
-                ref = self._show(self._sensed(cut.whole, rest, rng), cut.scan, None, rng)
-                yield make_pair(conditions.SAME_ROOM, self.room.name, cut.scan.name, src.name, ref.name, None)
+        rests = [
+            (kept.view.seen, pushed_into(points, other.view.seen, clear[kept.name]), other.view.seen)
+            for kept, other in permutations(cut.parts, 2)
+        ]
+        for masks in sorted(rests, key=lambda masks: (-masks[1].sum() / masks[2].sum(), -masks[1][masks[2]].mean())):
+            if masks[1].mean() >= LEAST_SHARE_OF_SCAN:
+                src, ref = (self._resampled(cut, masks[side], rng).name for side in rng.permutation(2))
+                yield make_case(conditions.SAME_ROOM, self.room.name, cut.scan.name, src, ref, None)
+
+    def _barely_overlapping(self, cut: _Cut) -> Iterator[tuple[Shown, Shown]]:
+        rng = self.recipe.rng(cut.scan.name, conditions.LOW_OVERLAP)
+        for src, other in combinations(cut.parts, 2):
+            if (other.view.seen & ~src.view.seen).mean() >= LEAST_SHARE_OF_SCAN:
+                overlap = rng.uniform(*LOW_OVERLAP)
+                seen = barely_overlapping(cut.whole.scene.points, src.view.seen, other.view.seen, overlap)
+                if LOW_OVERLAP[0] <= seen[src.view.rows].mean() < LOW_OVERLAP[1]:
+                    yield src, self._show(self._sensed(cut.whole, seen, rng), cut.scan, cut.stored_as, rng)
+
+    def _frames(self, cut: _Cut) -> list[Shown]:
+        rng = self.recipe.rng(cut.scan.name, conditions.FRAME)
+        masks = frame_masks(cut.whole.scene.points, cut.scan.track, self.recipe.strict, rng)
+        return [self._show(self._sensed(cut.whole, seen, rng), cut.scan, cut.stored_as, rng) for seen in masks]
+
+    def _resampled(self, cut: _Cut, seen: np.ndarray, rng: np.random.Generator) -> Shown:
+        sensed = self._sensed(cut.whole, seen, rng, kept_share=rng.uniform(*RESAMPLED_SHARE))
+        return self._show(sensed, cut.scan, cut.stored_as, rng)
 
     def _variants(self, cut: _Cut, condition: str) -> list[Shown]:
         """The sub-scans as a condition has them; none for a condition that pairs other things."""
@@ -128,7 +157,10 @@ class _Builder:
         views = []
         if condition == conditions.SUBSCANS:
             return cut.parts
-        if condition in conditions.NOISES:
+        if condition in conditions.SENSOR_NOISES_M:
+            noise_m = conditions.SENSOR_NOISES_M[condition]
+            views = [self._sensed(cut.whole, part.view.seen, rng, noise_m=noise_m) for part in cut.parts]
+        if condition in conditions.NOISES or condition in conditions.MISLABELLED_SHARES:
             views = [flawed(part.view, condition, rng) for part in cut.parts]
         if condition == conditions.PREDICTED and scan.predicted is not None:
             with self.room.skipping(f"{scan.name} ({condition})"):
@@ -161,7 +193,7 @@ class _Builder:
     ) -> None:
         for src, ref in pairs if self._wants(condition) else ():
             if (truth := truth_about(src, ref, revisit)) is not None:
-                self.built.cases.append(make_pair(condition, self.room.name, scan.name, src.name, ref.name, truth))
+                self.built.cases.append(make_case(condition, self.room.name, scan.name, src.name, ref.name, truth))
 
     def _show_whole(self, cut: _Cut) -> Shown:
         rng = self.recipe.rng(cut.scan.name, "whole")
@@ -170,17 +202,21 @@ class _Builder:
     def _show(self, view: Excerpt, scan: Scan, whole: str | None, rng: np.random.Generator) -> Shown:
         scene, former = renumbered(view.scene, rng)
         identities = {node: view.identities[old] for node, old in zip(scene.ids, former, strict=True)}
-        T_view_from_scan = scan.T_room_from_scan
-        if self.recipe.strict:
-            middle = scene.vertices.mean(axis=0)
-            T_view_from_scan = random_pose(rng) @ make_pose(None, -middle)
+        T_view_from_scan = place(scene, rng) if self.recipe.strict else scan.T_room_from_scan
         name = store_scene(self.folder / SCENES, scene.transformed(T_view_from_scan))
         return Shown(name, replace(view, scene=scene, identities=identities), T_view_from_scan, whole)
 
-    def _sensed(self, whole: Excerpt, seen: np.ndarray, rng: np.random.Generator) -> Excerpt:
-        if not self.recipe.strict:
-            return sampled(whole, seen, rng)
-        return add_noise(sampled(whole, seen, rng, KEPT_SHARE), NOISE_M, rng)
+    def _sensed(
+        self,
+        whole: Excerpt,
+        seen: np.ndarray,
+        rng: np.random.Generator,
+        kept_share: float = KEPT_SHARE,
+        noise_m: float | None = None,
+    ) -> Excerpt:
+        """The paper's protocol takes every point, and adds no noise unless a condition asks for it."""
+        part = sampled(whole, seen, rng, kept_share if self.recipe.strict else 1.0)
+        return add_noise(part, noise_m or NOISE_M, rng) if noise_m or self.recipe.strict else part
 
     def _wants(self, *names: str) -> bool:
         return any(name in self.recipe.conditions for name in names)

@@ -7,13 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial import KDTree
 
-from sgalign.benchmark.building.sources import Scan
+from sgalign.benchmark.building.scans import Scan
 from sgalign.benchmark.storing.cases import Change, Matrix, Truth
 from sgalign.geometry.rigid import inverse, moved
 from sgalign.io.datasets.rscan import Rescan
 from sgalign.synthetic.cutting import Excerpt
 
 SAME_SURFACE_M = 0.05  # two scans of one surface agree about this well
+TURNS_BY_SYMMETRY = {1: 2, 2: 4, 3: 360}  # 3RScan.json's codes for oblong, square and round; the last to a degree
 
 
 @dataclass(frozen=True)
@@ -112,8 +113,13 @@ def _change(src: Shown, ref: Shown, revisit: Revisit) -> Change:
         return tuple(node for node in view.scene.ids if not view.identities[node].isdisjoint(objects))
 
     motions: dict[int, Matrix | None] = {}
+    symmetries: dict[int, int] = {}
     for move in revisit.rescan.moved:
-        T = move.T_rescan_from_reference
+        T, own = move.T_rescan_from_reference, nodes(src.view, (move.rescan_id,))
         motion = None if T is None else (src.T_view_from_scan @ T @ inverse(ref.T_view_from_scan)).tolist()
-        motions.update(dict.fromkeys(nodes(src.view, (move.rescan_id,)), motion))
-    return Change(motions, nodes(src.view, revisit.rescan.nonrigid), nodes(ref.view, revisit.rescan.removed))
+        motions.update(dict.fromkeys(own, motion))
+        if move.symmetry in TURNS_BY_SYMMETRY:
+            symmetries.update(dict.fromkeys(own, TURNS_BY_SYMMETRY[move.symmetry]))
+    nonrigid, removed = nodes(src.view, revisit.rescan.nonrigid), nodes(ref.view, revisit.rescan.removed)
+    up = tuple(ref.T_view_from_scan[:3, 2].tolist()) if symmetries else None
+    return Change(motions, nonrigid, removed, symmetries, up)

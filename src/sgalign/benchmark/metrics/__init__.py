@@ -1,5 +1,6 @@
 """Every metric, as a function of plain dicts and arrays. docs/metrics.md defines them."""
 
+from sgalign.benchmark.metrics.acceptance import AcceptanceCurve, acceptance_curve
 from sgalign.benchmark.metrics.nodes import (
     Detection,
     RankingQuality,
@@ -21,6 +22,7 @@ from sgalign.benchmark.metrics.poses import (
     feature_match_recall,
     inlier_ratio,
     mosaic_quality,
+    redwood_rmse_m,
     registration_recall,
     rotation_error_deg,
     translation_error_m,
@@ -28,9 +30,11 @@ from sgalign.benchmark.metrics.poses import (
 from sgalign.geometry.rigid import rmse_m
 
 __all__ = [
+    "AcceptanceCurve",
     "Detection",
     "MosaicQuality",
     "RankingQuality",
+    "acceptance_curve",
     "anchor_ranks",
     "chamfer_official_m",
     "chamfer_squared_m2",
@@ -44,6 +48,7 @@ __all__ = [
     "overlap_check",
     "rank_quality",
     "ranking_quality",
+    "redwood_rmse_m",
     "registration_recall",
     "rmse_m",
     "rotation_error_deg",

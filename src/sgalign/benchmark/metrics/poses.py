@@ -57,9 +57,18 @@ def chamfer_official_m(
     return float(src_to_scan.mean() + ref_to_moved_scan.mean())
 
 
-def registration_recall(rmses_m: Iterable[float | None]) -> float:
+def redwood_rmse_m(T_estimated: np.ndarray, T_true: np.ndarray, information: np.ndarray) -> float:
+    """3DMatch's estimate of the RMSE, from the pair's 6x6 matrix in `gt.info` (Choi et al., 2015)."""
+    from scipy.spatial.transform import Rotation
+
+    residual = np.linalg.solve(T_true, T_estimated)
+    error = np.append(residual[:3, 3], Rotation.from_matrix(residual[:3, :3]).as_quat(canonical=True)[:3])
+    return float(np.sqrt(max(error @ information @ error / information[0, 0], 0)))
+
+
+def registration_recall(rmses_m: Iterable[float | None], tolerance_m: float = REGISTERED_RMSE_M) -> float:
     """RR, in percent. None stands for a pair without a pose, which is a failure."""
-    return _percent([rmse is not None and rmse < REGISTERED_RMSE_M for rmse in rmses_m])
+    return _percent([rmse is not None and rmse < tolerance_m for rmse in rmses_m])
 
 
 def inlier_ratio(T_true: np.ndarray, src_points: np.ndarray, ref_points: np.ndarray) -> float:

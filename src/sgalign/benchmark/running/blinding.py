@@ -9,27 +9,39 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sgalign.benchmark.storing.prepared import content_name
-from sgalign.methods import Method
-from sgalign.methods.plugins import checked_alignment
+from sgalign.methods.plugins import BatchMethod, checked_alignment
 from sgalign.methods.registration import Extractor
 from sgalign.result import Alignment, Match
 from sgalign.scene import Scene
 from sgalign.synthetic.cutting import renumbered
 
-Renumbered = tuple[Scene, tuple[int, ...]]
 
+class _Blinded:
+    """A pair with fresh ids in a fresh order. Seeded by the pair itself, so that every worker draws the same."""
 
-def blinded_method(method: Method) -> Method:
-    """The method, shown scenes with fresh ids in a fresh order. Its answer comes back in the real ones."""
+    def __init__(self, src: Scene, ref: Scene) -> None:
+        rng = np.random.default_rng(int(content_name(src.centres.tobytes() + ref.centres.tobytes()), 16))
+        self._real = src, ref
+        (self.src, self._src_ids), (self.ref, self._ref_ids) = renumbered(src, rng), renumbered(ref, rng)
 
-    def ask(src: Scene, ref: Scene) -> Alignment:
-        (shown_src, src_ids), (shown_ref, ref_ids) = _renumbered(src, ref)
-        found = method(shown_src, shown_ref)
+    def restored(self, found: Alignment) -> Alignment:
         matches = tuple(
-            Match(src_ids[shown_src.index[m.src_id]], ref_ids[shown_ref.index[m.ref_id]], m.confidence)
+            Match(self._src_ids[self.src.index[m.src_id]], self._ref_ids[self.ref.index[m.ref_id]], m.confidence)
             for m in found.matches
         )
-        return checked_alignment(replace(found, src_ids=src_ids, ref_ids=ref_ids, matches=matches), src, ref)
+        real = replace(found, src_ids=self._src_ids, ref_ids=self._ref_ids, matches=matches)
+        return checked_alignment(real, *self._real)
+
+    def hidden(self, matches: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:
+        return [(self.src.ids[self._src_ids.index(a)], self.ref.ids[self._ref_ids.index(b)]) for a, b in matches]
+
+
+def blinded_method(method: BatchMethod) -> BatchMethod:
+    """Its answers come back in the real ids."""
+
+    def ask(pairs: Sequence[tuple[Scene, Scene]]) -> list[Alignment]:
+        shown = [_Blinded(*pair) for pair in pairs]
+        return list(map(_Blinded.restored, shown, method([(pair.src, pair.ref) for pair in shown])))
 
     return ask
 
@@ -38,14 +50,7 @@ def blinded_extractor(extractor: Extractor) -> Extractor:
     """The extractor, shown the scenes and the matches under the ids that the method saw."""
 
     def ask(src: Scene, ref: Scene, matches: Sequence[tuple[int, int]]) -> ArrayLike:
-        (shown_src, src_ids), (shown_ref, ref_ids) = _renumbered(src, ref)
-        shown = [(shown_src.ids[src_ids.index(a)], shown_ref.ids[ref_ids.index(b)]) for a, b in matches]
-        return extractor(shown_src, shown_ref, shown)
+        shown = _Blinded(src, ref)
+        return extractor(shown.src, shown.ref, shown.hidden(matches))
 
     return ask
-
-
-def _renumbered(src: Scene, ref: Scene) -> tuple[Renumbered, Renumbered]:
-    """Seeded by the pair itself, so that every worker draws the same."""
-    rng = np.random.default_rng(int(content_name(src.centres.tobytes() + ref.centres.tobytes()), 16))
-    return renumbered(src, rng), renumbered(ref, rng)

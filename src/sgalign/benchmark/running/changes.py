@@ -5,11 +5,12 @@ from __future__ import annotations
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from sgalign.benchmark.metrics.poses import REGISTERED_RMSE_M
 from sgalign.benchmark.storing.cases import Truth
 from sgalign.benchmark.storing.rows import Metric, Tally, detection_metrics, detection_tallies
-from sgalign.geometry.rigid import inverse, rmse_m
+from sgalign.geometry.rigid import inverse, make_pose, rmse_m
 from sgalign.result import Alignment, Match
 from sgalign.scene import Scene
 
@@ -38,10 +39,12 @@ def score_changes(before: Scene, after: Scene, found: Alignment, truth: Truth) -
     ]
     said, removed = set(report.removed), set(truth.change.removed)
     errors_m = [
-        rmse_m(
+        _motion_error_m(
             move.T_after_from_before,
             np.array(motion),
             before.points[before.point_nodes == before.index[move.before_id]],
+            truth.change.symmetries.get(move.after_id, 1),
+            truth.change.up,
         )
         for move in hits
         if move.angle_deg is not None and (motion := truth.change.moved[move.after_id]) is not None
@@ -51,6 +54,15 @@ def score_changes(before: Scene, after: Scene, found: Alignment, truth: Truth) -
         **detection_tallies("removed_objects", len(said & removed), len(said - removed), len(removed - said)),
         "right_motions": (100 * sum(error_m < REGISTERED_RMSE_M for error_m in errors_m), len(errors_m)),
     }
+
+
+def _motion_error_m(T: np.ndarray, T_true: np.ndarray, points: np.ndarray, turns: int, up: ArrayLike | None) -> float:
+    """The least RMSE over the turns about the object's vertical axis that leave it looking the same."""
+    from scipy.spatial.transform import Rotation
+
+    centre, axis = points.mean(axis=0), np.zeros(3) if up is None else np.asarray(up)
+    rotations = Rotation.from_rotvec(np.outer(2 * np.pi * np.arange(turns) / turns, axis)).as_matrix()
+    return min(rmse_m(T, T_true @ make_pose(R, centre - R @ centre), points) for R in rotations)
 
 
 def _reversed(found: Alignment, before: Scene, after: Scene) -> Alignment:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -49,12 +51,15 @@ class Journal:
         with self._path.open("ab") as file:
             file.write(msgspec.json.encode(outcome) + b"\n")
 
-    def finish(self, cases: set[str]) -> None:
+    def finish(self, cases: set[str], benchmark: Path) -> None:
         """Write the figures of exactly these cases, unless the same command, started twice, already has."""
         if not self.is_finished:
             rows = self._write_predictions(cases)
             with writing(self.folder / run.ROWS) as file:
                 file.writelines(msgspec.json.encode(row) + b"\n" for row in rows)
+            with suppress(ValueError):  # on Windows, no path leads from one drive to another
+                way = os.path.relpath(benchmark.resolve(), self.folder.resolve())
+                write_file(self.folder / run.BENCHMARK_PATH, os.fsencode(way))
             write_exports(self.folder, self._settings, rows)
             write_file(self.folder / run.SUMMARY, readable_json(summarise(self._settings, rows)))
         self._path.unlink(missing_ok=True)

@@ -2,50 +2,83 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import numpy as np
 from scipy.spatial import KDTree
 
 from sgalign.benchmark import metrics
 from sgalign.benchmark.metrics.nodes import HITS_AT, OFFICIAL_OVERLAP_BAR
+from sgalign.benchmark.metrics.poses import REGISTERED_RMSE_M
 from sgalign.benchmark.storing.cases import Truth
 from sgalign.benchmark.storing.predictions import Answer
-from sgalign.benchmark.storing.rows import Tally, detection_tallies
-from sgalign.benchmark.tables.figures import HAS_CORRESPONDENCES, HAS_JOINT, RANKING, SGAR
+from sgalign.benchmark.storing.rows import Anchor, Tally, detection_tallies, ranking_tallies
+from sgalign.benchmark.tables.figures import BEST_IS_WRONG, BEST_RR, HAS_CORRESPONDENCES, HAS_JOINT, RANKING, SGAR
 from sgalign.geometry.rigid import make_pose, moved
+from sgalign.labels import label_key
 from sgalign.result import Alignment
 from sgalign.scene import Scene
 
 Tallies = dict[str, Tally]
 PERCENT = 100
 CM_PER_M = 100
+STRUCTURE = ("wall", "floor", "ceiling")
 
 
-def node_tallies(answer: Answer, truth: Truth) -> Tallies:
+def anchor_rows(found: Alignment, truth: Truth, src: Scene, ref: Scene) -> tuple[Anchor, ...]:
+    """Among equals the wrong object counts as the first choice, as a tie counts against the method."""
+    rows, right = _right(found, truth)
+    points, anchors = np.bincount(src.point_nodes + 1, minlength=len(src.ids) + 1)[1:], []
+    for row, is_right, rank in zip(rows, right, metrics.anchor_ranks(found.scores[rows], right), strict=True):
+        node, first = src.ids[row], np.lexsort((is_right, -found.scores[row]))[0]
+        chosen = (
+            (ref.ids[first], ref.labels.get(ref.ids[first], "")) if found.scores[row, first] > -np.inf else (None, "")
+        )
+        place = int(rank) if np.isfinite(rank) else None
+        anchors.append(Anchor(node, src.labels.get(node, ""), int(points[row]), place, *chosen))
+    return tuple(anchors)
+
+
+def node_tallies(answer: Answer, truth: Truth, anchors: Sequence[Anchor]) -> Tallies:
     found = answer.found
-    rows = [found.src_ids.index(node) for node in truth.anchors]
-    right = np.array([[other in truth.partners[node] for other in found.ref_ids] for node in truth.anchors], bool)
-    right = right.reshape(len(rows), len(found.ref_ids))
+    rows, right = _right(found, truth)
     tallies = _ranking(found.scores[rows], right) | _matches(found, truth)
+    things = [anchor for anchor in anchors if label_key(anchor.label) not in STRUCTURE]
+    tallies |= _prefixed("without_structure", ranking_tallies(things))
     widened = np.pad(right, ((0, 0), (len(found.src_ids), 0)))
     joint = _ranking(np.full(widened.shape, -np.inf) if answer.joint is None else answer.joint[rows], widened)
     tallies |= _prefixed("joint", {metric.key: joint[metric.key] for metric in (*RANKING, *SGAR)})
     if truth.change is not None:
-        has_moved = np.array([node in truth.change.moved or node in truth.change.nonrigid for node in truth.anchors])
-        for kind, chosen in (("moved", has_moved), ("unmoved", np.logical_not(has_moved))):
-            kept = np.flatnonzero(chosen)
-            ranking = _ranking(found.scores[rows][kept], right[kept])
+        altered = {*truth.change.moved, *truth.change.nonrigid}
+        for kind, has_moved in (("moved", True), ("unmoved", False)):
+            ranking = ranking_tallies([anchor for anchor in anchors if (anchor.src_id in altered) == has_moved])
             tallies |= _prefixed(kind, {key: ranking[key] for key in ("mrr", "hits.1")})
     return tallies
 
 
+def best_pose(found: Alignment) -> np.ndarray | None:
+    """The pose given, or else the best that was withheld."""
+    withheld = found.hypotheses[0].T_ref_from_src if found.hypotheses else None
+    return withheld if found.T_ref_from_src is None else found.T_ref_from_src
+
+
 def pose_tallies(found: Alignment, truth: Truth, src: Scene, ref: Scene, whole_scan: KDTree | None) -> Tallies:
     T, T_true = found.T_ref_from_src, truth.T_ref_from_src
-    rmse_m = None if T is None else metrics.rmse_m(T, T_true, truth.shared(src.vertices))
-    recall = metrics.registration_recall([rmse_m])
+    shared, best = truth.shared(src.vertices), best_pose(found)
+
+    def recall_of(T: np.ndarray | None) -> float:
+        if T is None:
+            return 0.0
+        if truth.information is not None:
+            return metrics.registration_recall([metrics.redwood_rmse_m(T, T_true, np.array(truth.information))])
+        return metrics.registration_recall([metrics.rmse_m(T, T_true, shared)], truth.tolerance_m or REGISTERED_RMSE_M)
+
+    rmse_m, best_recall = None if T is None else metrics.rmse_m(T, T_true, shared), recall_of(best)
+    recall = 0.0 if T is None else best_recall
     tallies = _correspondences(found, T_true) | {
         "rr": (recall, 1),
+        BEST_RR.key: (best_recall, 1),
+        BEST_IS_WRONG: (best is not None and not best_recall, 1),
         "no_pose": (PERCENT * (T is None), 1),
         "wrong_poses": (0 if T is None else PERCENT - recall, 1),
     }
@@ -70,16 +103,26 @@ def pose_tallies(found: Alignment, truth: Truth, src: Scene, ref: Scene, whole_s
 def overlap_tallies(answer: Answer, overlapping: bool) -> Tallies:
     """A pose says yes and a refusal no; a crash is the wrong answer, whichever that is."""
     wrong = not overlapping
+    found, tallies = answer.found, Tallies()
+    if not overlapping:
+        tallies[BEST_IS_WRONG] = (answer.error is not None or best_pose(found) is not None, 1)
     if answer.error is not None:
-        return _verdict("check", wrong, overlapping) | _verdict("official_check", wrong, overlapping)
-    tallies = _verdict("check", answer.found.T_ref_from_src is not None, overlapping)
-    tallies["confidence"] = (float(answer.found.confidence), 1)
+        return tallies | _verdict("check", wrong, overlapping) | _verdict("official_check", wrong, overlapping)
+    tallies |= _verdict("check", found.T_ref_from_src is not None, overlapping)
+    withheld = found.hypotheses[0].confidence if found.hypotheses and found.T_ref_from_src is None else 0.0
+    tallies["confidence"] = (float(found.confidence or withheld), 1)
     if answer.seconds is not None:
         tallies["seconds"] = (answer.seconds, 1)
     if answer.joint is None:
         return tallies | _verdict("official_check", False, overlapping)
     said = metrics.official_overlap_score(answer.joint) > OFFICIAL_OVERLAP_BAR
     return tallies | _verdict("official_check", said, overlapping) | {HAS_JOINT: (1, 1)}
+
+
+def _right(found: Alignment, truth: Truth) -> tuple[list[int], np.ndarray]:
+    """The anchors' rows, and for each of them which columns are right."""
+    right = np.array([[other in truth.partners[node] for other in found.ref_ids] for node in truth.anchors], bool)
+    return [found.src_ids.index(node) for node in truth.anchors], right.reshape(len(truth.anchors), len(found.ref_ids))
 
 
 def _verdict(name: str, said: bool, overlapping: bool) -> Tallies:

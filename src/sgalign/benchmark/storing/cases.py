@@ -10,7 +10,7 @@ Matrix = list[list[float]]
 MIN_NODE_POINTS = 50  # the paper's bar: a smaller object is no node
 
 
-class Change(msgspec.Struct, frozen=True):
+class Change(msgspec.Struct, frozen=True, omit_defaults=True):
     """What happened between the reference scan (before) and the rescan (after), in the ids of the pair."""
 
     moved: dict[int, Matrix | None]
@@ -19,6 +19,10 @@ class Change(msgspec.Struct, frozen=True):
     """The rescan's ids of objects that changed shape."""
     removed: tuple[int, ...]
     """The reference's ids."""
+    symmetries: dict[int, int] = {}
+    """By the rescan's id: how many turns about the vertical leave a moved object looking the same."""
+    up: tuple[float, float, float] | None = None
+    """The vertical in the reference's frame, where there are symmetries."""
 
 
 class Truth(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -38,6 +42,10 @@ class Truth(msgspec.Struct, frozen=True, omit_defaults=True):
     whole_pose: Matrix | None = None
     """From that scan's frame to the reference's."""
     change: Change | None = None
+    tolerance_m: float | None = None
+    """The RMSE below which a pose is right, where that is not the paper's."""
+    information: Matrix | None = None
+    """The pair's 6x6 matrix in 3DMatch's `gt.info`, whose test then decides."""
 
     @property
     def T_ref_from_src(self) -> np.ndarray:

@@ -12,7 +12,8 @@ import numpy as np
 
 from sgalign.benchmark.conditions import SUBSCANS
 from sgalign.benchmark.storing.cases import MIN_NODE_POINTS, PairCase, Truth
-from sgalign.benchmark.storing.prepared import Benchmark, Description, file_hash
+from sgalign.benchmark.storing.dataset import Benchmark, Description
+from sgalign.benchmark.storing.prepared import file_hash
 from sgalign.errors import InputError
 from sgalign.io import load
 from sgalign.io.datasets.rscan import find_file, read_rooms

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Container
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
@@ -17,11 +17,12 @@ from sgalign.benchmark.storing.prepared import check_version
 from sgalign.errors import InputError
 from sgalign.io.files import check_file, decode_json, reading
 from sgalign.methods.plugins import checked_alignment, checked_array
-from sgalign.result import Alignment, Match, json_id
+from sgalign.result import Alignment, Hypothesis, Match, json_id
 from sgalign.scene import Scene
 
 VERSION = 1
 POINT_DECIMALS = 4  # a tenth of a millimetre; correspondences would otherwise be most of the file
+MISSING = "the predictions file has no line for this pair"
 Scores = list[list[float | None]]
 
 
@@ -29,6 +30,11 @@ class _Match(msgspec.Struct, forbid_unknown_fields=True):
     src_id: int
     ref_id: int
     confidence: float = 1.0
+
+
+class _Hypothesis(msgspec.Struct):
+    T_ref_from_src: list[list[float]]
+    confidence: float = 0.0
 
 
 class Prediction(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -48,6 +54,11 @@ class Prediction(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown
     correspondences: list[list[list[float]]] | None = None
     seconds: Annotated[float, msgspec.Meta(ge=0, le=sys.float_info.max)] | None = None
     error: str | None = None
+    hypotheses: list[_Hypothesis] | None = None
+    # What `align --json` prints besides, and nothing scores.
+    information: Any = None
+    scale: Any = None
+    resolution_m: Any = None
 
 
 @dataclass(frozen=True)
@@ -82,7 +93,7 @@ def encode(pair: str, answer: Answer) -> bytes:
         "T_ref_from_src": found.T_ref_from_src,
         "correspondences": points,
     }
-    line = {
+    line: dict[str, Any] = {
         "pair": pair,
         "version": VERSION,
         "confidence": float(found.confidence),
@@ -95,10 +106,21 @@ def encode(pair: str, answer: Answer) -> bytes:
             for m in found.matches
         ],
     }
+    if found.T_ref_from_src is None and found.hypotheses:
+        best = found.hypotheses[0]
+        line["hypotheses"] = [_Hypothesis(best.T_ref_from_src.tolist(), float(best.confidence))]
     return msgspec.json.encode(line | {name: array.tolist() for name, array in arrays.items() if array is not None})
 
 
-def decode(line: bytes, src: Scene, ref: Scene) -> Answer:
+def stored_answer(line: tuple[str, bytes] | None, src: Scene, ref: Scene) -> Answer:
+    """From what `PredictionsFile.line` gives."""
+    if line is None:
+        return Answer.failed(src, ref, MISSING)
+    with reading(line[0]):
+        return _decode(line[1], src, ref)
+
+
+def _decode(line: bytes, src: Scene, ref: Scene) -> Answer:
     given: Prediction = decode_json(line, Prediction)
     if given.error is not None:
         return Answer.failed(src, ref, given.error)
@@ -112,6 +134,7 @@ def decode(line: bytes, src: Scene, ref: Scene) -> Answer:
         correspondences=given.correspondences,  # type: ignore[arg-type]
         confidence=given.confidence or 0.0,
         reason=given.reason,
+        hypotheses=tuple(Hypothesis(each.T_ref_from_src, each.confidence) for each in given.hypotheses or ()),  # type: ignore[arg-type]
     )
     found = checked_alignment(found, src, ref)
     if given.joint_scores is None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -12,8 +11,8 @@ from typing import TypeVar
 import msgspec
 import numpy as np
 
-from sgalign.benchmark.conditions import SUBSCANS
-from sgalign.benchmark.storing.cases import Case, PairCase
+from sgalign.benchmark.storing.cases import Case
+from sgalign.benchmark.storing.dataset import Benchmark, Description
 from sgalign.errors import InputError
 from sgalign.io import SCENE_SUFFIX, decode_scene, encode_scene
 from sgalign.io.atomic import write_file
@@ -32,25 +31,6 @@ SINGLE_PRECISION_REACH_M = 1000.0  # within it, half the bytes still resolve 0.1
 Document = TypeVar("Document")
 
 
-class Description(msgspec.Struct, frozen=True):
-    """What a run records of the benchmark that it used."""
-
-    hash: str
-    """Equal hashes mean equal content."""
-    protocol: str
-    """strict, paper, or official for a folder from the official scripts."""
-    source: str
-    """3rscan, scenes, generated or official."""
-    split: str
-    seed: int | None
-    counts: dict[str, int]
-    """How many cases each condition has."""
-
-    @property
-    def synthetic(self) -> bool:
-        return self.source == "generated"
-
-
 class Manifest(msgspec.Struct, frozen=True):
     version: int
     benchmark: Description
@@ -59,30 +39,6 @@ class Manifest(msgspec.Struct, frozen=True):
     """The scans that were cut without real camera poses."""
     skipped: dict[str, str]
     """What was left out, and why."""
-
-
-class Benchmark(ABC):
-    """Cases with their truth, and apart from them the scenes that a method may see."""
-
-    folder: Path
-    description: Description
-    shares_ids = False
-    """Whether an object has the same id on both sides, so that the ids must be hidden from a method."""
-
-    @abstractmethod
-    def cases(self) -> Iterator[Case]:
-        """Read as they are asked for. Those of one scan come together."""
-
-    @abstractmethod
-    def scene(self, name: str) -> Scene:
-        """A pair's `src` or `ref`, or one of a mosaic's `fragments`."""
-
-    @abstractmethod
-    def whole_scan(self, name: str) -> Scene:
-        """The scan that a case names as its `whole`."""
-
-    def pairs(self, condition: str = SUBSCANS) -> Iterator[PairCase]:
-        return (case for case in self.cases() if case.condition == condition and isinstance(case, PairCase))
 
 
 class PreparedBenchmark(Benchmark):

@@ -2,17 +2,33 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import msgspec
+
+from sgalign.benchmark.metrics.nodes import HITS_AT
 
 Tally = tuple[float, float]
 """A total and a count. A figure over many rows is the sum of their totals over the sum of their counts."""
 Status = Literal["answered", "refused", "crashed", "missing"]
 
 
-class Row(msgspec.Struct, frozen=True):
+class Anchor(msgspec.Struct, frozen=True, array_like=True):
+    """How one source object was ranked."""
+
+    src_id: int
+    label: str
+    points: int
+    rank: int | None
+    """Of its best right partner, counted from 1."""
+    chosen_id: int | None
+    """The reference's object that came first."""
+    chosen_label: str
+
+
+class Row(msgspec.Struct, frozen=True, omit_defaults=True):
     name: str
     """The case. Two runs on one benchmark are paired by name and condition."""
     condition: str
@@ -23,6 +39,9 @@ class Row(msgspec.Struct, frozen=True):
     reason: str | None
     """The method's reason for refusing, or the error that it raised."""
     tallies: dict[str, Tally]
+    anchors: tuple[Anchor, ...] = ()
+    trained_on: bool = False
+    """Whether the weights were trained, or chosen, on this room."""
 
     def value(self, key: str) -> float | None:
         """This case's own figure for a Metric's key, such as "mrr" or "rmse_m"; None where it has none."""
@@ -41,6 +60,14 @@ class Metric:
     """The figure does not apply to a method unless one of its rows has this tally."""
     median_of: str | None = None
     """In place of pooling, the median of this tally. A row whose count is 0 ranks as infinitely bad."""
+    room_mean_of: str | None = None
+    """In place of pooling over all rows, the mean over the rooms of this tally, pooled in each."""
+
+
+def ranking_tallies(anchors: Sequence[Anchor]) -> dict[str, Tally]:
+    ranks = [anchor.rank for anchor in anchors if anchor.rank is not None]
+    hits: dict[str, Tally] = {f"hits.{k}": (sum(rank <= k for rank in ranks), len(anchors)) for k in HITS_AT}
+    return {"mrr": (sum(1 / rank for rank in ranks), len(anchors)), **hits}
 
 
 def detection_tallies(name: str, hits: int, false_alarms: int, misses: int) -> dict[str, Tally]:

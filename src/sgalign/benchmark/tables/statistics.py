@@ -8,7 +8,9 @@ from functools import lru_cache
 
 import numpy as np
 
+from sgalign.benchmark.metrics import AcceptanceCurve, acceptance_curve
 from sgalign.benchmark.storing.rows import Metric, Row
+from sgalign.benchmark.tables.figures import BEST_IS_WRONG, BEST_RR, RR_AT_THRESHOLD
 
 RESAMPLES = 1000  # leaves 25 beyond each end of the interval
 FEW_ROOMS = 10  # below this, a bootstrap interval is too narrow to trust
@@ -40,6 +42,19 @@ def paired_difference(metric: Metric, rows: Sequence[Row], baseline: Sequence[Ro
     return _summarised(_resampled(metric, ours) - _resampled(metric, theirs), ours)
 
 
+def curve(rows: Sequence[Row]) -> AcceptanceCurve | None:
+    """None for rows that did not record their best poses."""
+    scored = [row for row in rows if BEST_IS_WRONG in row.tallies]
+    return acceptance_curve(*_acceptances(scored)) if scored else None
+
+
+def _acceptances(rows: Sequence[Row]) -> np.ndarray:
+    """The arguments of `acceptance_curve`. A crash on scenes with nothing in common passes any threshold."""
+    confidences = [row.value("confidence") if "confidence" in row.tallies else np.finfo(float).max for row in rows]
+    flags = [(row.value(BEST_RR.key) or 0, row.value(BEST_IS_WRONG), row.overlap is not None) for row in rows]
+    return np.vstack([np.array(confidences, float), np.array(flags, float).T])
+
+
 def _summarised(figures: np.ndarray, rows: Sequence[Row]) -> Estimate:
     if not np.isfinite(figures[0]):
         return Estimate(None)
@@ -53,7 +68,7 @@ def _summarised(figures: np.ndarray, rows: Sequence[Row]) -> Estimate:
 
 def _resampled(metric: Metric, rows: Sequence[Row]) -> np.ndarray:
     """The figure itself, then its value in each resample; NaN where there is none."""
-    key = metric.median_of or metric.key
+    key = BEST_IS_WRONG if metric == RR_AT_THRESHOLD else metric.median_of or metric.room_mean_of or metric.key
     scored = [row for row in rows if key in row.tallies]
     if not scored or (metric.needs and not any(metric.needs in row.tallies for row in rows)):
         return np.full(1 + RESAMPLES, np.nan)
@@ -61,10 +76,17 @@ def _resampled(metric: Metric, rows: Sequence[Row]) -> np.ndarray:
     rooms = np.array([numbers[row.room] for row in scored])
     totals, counts = np.array([row.tallies[key] for row in scored], float).T
     draws = _draws(len(numbers))
+    if metric == RR_AT_THRESHOLD:
+        confidences, right, wrong, overlapping = _acceptances(scored)
+        draws = draws if len(numbers) > 1 else draws[:1]
+        return np.array([acceptance_curve(confidences, right, wrong, overlapping, d[rooms]).recall_at() for d in draws])
     with np.errstate(invalid="ignore", divide="ignore"):
         if metric.median_of:
             return _medians(np.where(counts > 0, totals / counts, np.inf), rooms, draws)
-        return draws @ np.bincount(rooms, totals, len(numbers)) / (draws @ np.bincount(rooms, counts, len(numbers)))
+        totals, counts = (np.bincount(rooms, tally, len(numbers)) for tally in (totals, counts))
+        if metric.room_mean_of:
+            totals, counts = np.nan_to_num(totals / counts), counts > 0
+        return draws @ totals / (draws @ counts)
 
 
 @lru_cache(maxsize=4)

@@ -6,12 +6,11 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from sgalign.benchmark.conditions import GROUPS
 from sgalign.benchmark.run import VERSION, RunSettings
 from sgalign.benchmark.storing.rows import Metric, Row
 from sgalign.benchmark.tables import figures
-from sgalign.benchmark.tables.layout import all_metrics, lines, main_condition
-from sgalign.benchmark.tables.statistics import estimate
+from sgalign.benchmark.tables.exports import seen_in_training
+from sgalign.benchmark.tables.layout import Line, lines, main_condition, metrics_of
 
 ERRORS_OVER = {
     "cd, cd_official, rre_deg, rte_cm": "the pairs given a pose, right or wrong",
@@ -27,10 +26,11 @@ def summarise(settings: RunSettings, rows: Sequence[Row]) -> dict[str, Any]:
     Times are left to the tables, so that this is the same whenever and wherever a run is repeated.
     """
     found, main = lines(rows), main_condition(rows)
-    by_line = {key: _figures(line.rows, _ALWAYS if key == main else ()) for key, line in found.items()}
+    by_line = {key: _figures(line, _ALWAYS if key == main else ()) for key, line in found.items()}
     return {
         "version": VERSION,
-        "method": settings.method,
+        "method": settings.name or settings.method,
+        **({} if settings.model is None else {"model": settings.model, "rooms_trained_on": seen_in_training(rows)}),
         "benchmark": settings.benchmark.hash,
         "protocol": settings.benchmark.protocol,
         "synthetic": settings.benchmark.synthetic,
@@ -41,7 +41,8 @@ def summarise(settings: RunSettings, rows: Sequence[Row]) -> dict[str, Any]:
     }
 
 
-def _figures(rows: Sequence[Row], always: Sequence[Metric]) -> dict[str, Any]:
+def _figures(line: Line, always: Sequence[Metric]) -> dict[str, Any]:
+    rows = line.rows
     statuses = Counter(row.status for row in rows)
     values: dict[str, Any] = {
         "pairs": len(rows),
@@ -50,8 +51,8 @@ def _figures(rows: Sequence[Row], always: Sequence[Metric]) -> dict[str, Any]:
         **{status: statuses[status] for status in ("refused", "crashed", "missing")},
     }
     intervals = {}
-    for metric in _metrics_for(rows):
-        figure = estimate(metric, rows)
+    for metric in (metric for metric in metrics_of(line.key) if metric != figures.SECONDS):
+        figure = line.estimate(metric)
         if figure.value is not None or metric in always:
             *parents, leaf = metric.key.split(".")
             holder = values
@@ -61,10 +62,3 @@ def _figures(rows: Sequence[Row], always: Sequence[Metric]) -> dict[str, Any]:
         if figure.low is not None:
             intervals[metric.key] = [figure.low, figure.high]
     return values | {"intervals": intervals}
-
-
-def _metrics_for(rows: Sequence[Row]) -> list[Metric]:
-    """The overlap check means something only among pairs of both kinds, and nothing else does there."""
-    checks = (*figures.OVERLAP_CHECK, *figures.OFFICIAL_CHECK)
-    is_check = any(row.condition in GROUPS["overlap-check"] for row in rows)
-    return [metric for metric in all_metrics() if (metric in checks) == is_check and metric != figures.SECONDS]

@@ -1,0 +1,119 @@
+"""One set of tables for several runs, in which runs that differ only in a seed are averaged."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from sgalign.benchmark.run import Run
+from sgalign.benchmark.tables.exports import Printed, data_kind, latex, markdown, seen_in_training
+from sgalign.benchmark.tables.layout import ResultTable, tables
+from sgalign.benchmark.tables.statistics import Estimate
+from sgalign.io.atomic import write_file
+from sgalign.io.writers import write_csv
+
+SUFFIXES = (".tex", ".md", ".csv")
+HEADER = ("benchmark", "data", "table", "condition", "method", "runs", "metric", "value", "std", "low", "high")
+
+
+@dataclass(frozen=True)
+class _Averaged:
+    """One figure of one method: a single run's with its interval, or the mean of several with their spread."""
+
+    value: float | None
+    std: float | None
+    low: float | None
+    high: float | None
+
+    @classmethod
+    def of(cls, estimates: Sequence[Estimate]) -> _Averaged:
+        values = [estimate.value for estimate in estimates if estimate.value is not None]
+        if len(estimates) == 1:
+            return cls(estimates[0].value, None, estimates[0].low, estimates[0].high)
+        if len(values) < len(estimates):  # a mean of only the runs that have the figure would flatter
+            return cls(None, None, None, None)
+        return cls(float(np.mean(values)), float(np.std(values, ddof=1)), None, None)
+
+    def text(self, digits: int) -> str:
+        spread = "" if self.std is None else f" ± {self.std:.{digits}f}"
+        return Estimate(self.value, self.low, self.high).text(digits) + spread
+
+
+def write_tables(runs: Sequence[Run], path: Path) -> None:
+    """As LaTeX, Markdown or CSV, by the path's suffix. Each benchmark has its own tables."""
+    sections: list[tuple[str, list[Printed]]] = []
+    cells: list[tuple[object, ...]] = []
+    for alike in _by_benchmark(runs):
+        settings, printed = alike[0].settings, []
+        hashes = " ".join(dict.fromkeys(run.settings.benchmark.hash[:12] for run in alike))
+        for title, (table, by_line) in _merged(_by_method(alike)).items():
+            grid = [["", "Method", "Runs", *(metric.title for metric in table.metrics)]]
+            for (key, line), by_method in by_line.items():
+                for method, by_run in by_method.items():
+                    figures = list(zip(table.metrics, map(_Averaged.of, zip(*by_run, strict=True)), strict=True))
+                    grid.append([line, method, str(len(by_run)), *(mean.text(m.digits) for m, mean in figures)])
+                    start = (hashes, data_kind(settings), title, key, method, len(by_run))
+                    cells += [(*start, m.key, mean.value, mean.std, mean.low, mean.high) for m, mean in figures]
+            printed.append(Printed(title, grid, text_columns=2))
+        about = f"Benchmark {hashes}: {data_kind(settings)} rooms, {settings.benchmark.protocol} protocol. "
+        about += "Several runs give their mean ± standard deviation; one run its 95% interval over the rooms."
+        sections.append((about, printed))
+    if path.suffix.lower() == ".csv":
+        write_csv(path, HEADER, cells)
+    else:
+        text = latex if path.suffix.lower() == ".tex" else markdown
+        write_file(path, "\n".join(text(printed, about) for about, printed in sections))
+
+
+def _by_benchmark(runs: Sequence[Run]) -> list[list[Run]]:
+    """Benchmarks that were prepared alike from the same rooms, but for their seed, count as one."""
+
+    def family(run: Run) -> Hashable:
+        held = run.settings.benchmark
+        rooms = {row.room for row in run.rows}
+        return held.source, held.protocol, held.split, len(rooms) if held.synthetic else frozenset(rooms)
+
+    seeds = Counter(
+        key for key, _ in {((family(r), r.settings.benchmark.seed), r.settings.benchmark.hash) for r in runs}
+    )
+    mixed = {key for (key, _), hashes in seeds.items() if hashes > 1}
+    groups: dict[Hashable, list[Run]] = {}
+    for run in runs:
+        groups.setdefault(run.settings.benchmark.hash if family(run) in mixed else family(run), []).append(run)
+    return list(groups.values())
+
+
+def _by_method(runs: Sequence[Run]) -> dict[str, list[Run]]:
+    """Runs of one `--name` belong together, and those without one if nothing but a seed tells them apart."""
+    groups: dict[str, list[Run]] = {}
+    for run in runs:
+        given = run.settings
+        hashes = {
+            role: each for role, each in given.hashes.items() if role != "weights" or "training" not in given.hashes
+        }
+        groups.setdefault(given.name or ascii((given.title, given.settings, hashes)), []).append(run)
+    uses = Counter(group[0].settings.title for group in groups.values())
+    named = {}
+    for group in groups.values():
+        title, is_marked = group[0].settings.title, any(seen_in_training(run.rows) for run in group)
+        name = title + (f" ({group[0].folder})" if uses[title] > 1 else "") + (", trained on these rooms" * is_marked)
+        named[name] = group
+    return named
+
+
+_ByLine = dict[tuple[str, str], dict[str, list[tuple[Estimate, ...]]]]
+
+
+def _merged(methods: dict[str, list[Run]]) -> dict[str, tuple[ResultTable, _ByLine]]:
+    """By table, then by line, then by method: each run's figures."""
+    merged: dict[str, tuple[ResultTable, _ByLine]] = {}
+    for method, runs in methods.items():
+        for table in (table for run in runs for table in tables(run.rows)):
+            by_line = merged.setdefault(table.title, (table, {}))[1]
+            for line, estimates in zip(table.lines, table.cells, strict=True):
+                by_line.setdefault((line.key, line.title), {}).setdefault(method, []).append(estimates)
+    return merged
