@@ -65,6 +65,7 @@ def test_a_list_sets_its_own_tolerance_and_needs_no_matches(listing, tmp_path):
         prepare(listed, bench := tmp_path / f"bench{recall}", Recipe(tolerance_m=tolerance_m))
         summary = scored(bench, tmp_path / f"run{recall}", lambda p: make_pose(None, [1, 0, 0]) @ p.T_ref_from_src)
         assert (summary["condition"], summary["rr"], summary["mrr"]) == ("listed", recall, None)
+    assert "poses right within 2 m" in (tmp_path / "run100/tables.md").read_text()
 
 
 @pytest.mark.parametrize(

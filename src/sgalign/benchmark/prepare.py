@@ -121,7 +121,13 @@ class _Catalogue:
         return Manifest(
             version=prepared.VERSION,
             benchmark=Description(
-                cases_hash, self.source.protocol, self.source.kind, recipe.split, recipe.seed, counts
+                cases_hash,
+                self.source.protocol,
+                self.source.kind,
+                recipe.split,
+                recipe.seed,
+                counts,
+                recipe.tolerance_m,
             ),
             rooms=len({pair.room for pair in self.pairs}),
             virtual_sweeps=self.notes.virtual_sweeps,

@@ -65,7 +65,7 @@ def command(
     if manifest.virtual_sweeps and not benchmark.synthetic:
         note(f"a virtual camera swept the {counted(len(manifest.virtual_sweeps), 'scan')} without camera poses")
     rooms = counted(manifest.rooms, "synthetic room" if benchmark.synthetic else "room")
-    title = f"{out}: {rooms}, {benchmark.protocol} protocol, hash {benchmark.hash[:16]}"
+    title = f"{out}: {rooms}, {benchmark.rules}, hash {benchmark.hash[:16]}"
     print_table(("Condition", "Cases"), benchmark.counts.items(), title=title)
     if list(benchmark.counts) == ["subscans"]:
         click.echo("For the paper's other tables, prepare with --conditions all.")

@@ -18,7 +18,7 @@ from sgalign.scene import Scene
 SCENES_AT_HAND = 16  # a scan's pairs come together and draw on at most seven sub-scans
 
 
-class Description(msgspec.Struct, frozen=True):
+class Description(msgspec.Struct, frozen=True, omit_defaults=True):
     """What a run records of the benchmark that it used."""
 
     hash: str
@@ -31,10 +31,18 @@ class Description(msgspec.Struct, frozen=True):
     seed: int | None
     counts: dict[str, int]
     """How many cases each condition has."""
+    tolerance_m: float | None = None
+    """The RMSE below which a pose is right, where that is not the paper's."""
 
     @property
     def synthetic(self) -> bool:
         return self.source == "generated"
+
+    @property
+    def rules(self) -> str:
+        return f"{self.protocol} protocol" + (
+            f", poses right within {self.tolerance_m:g} m" if self.tolerance_m else ""
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -91,7 +91,7 @@ def caption(settings: RunSettings, rows: Sequence[Row]) -> str:
     """What must be said beside any table of the run."""
     rooms = len({row.room for row in rows})
     about = f"{settings.title} on {rooms} {data_kind(settings)} room{'s' * (rooms > 1)}"
-    about += f", {settings.benchmark.protocol} protocol."
+    about += f", {settings.benchmark.rules}."
     if seen := seen_in_training(rows):
         about += f" The weights were trained on {seen} of them."
     if rooms == 1:

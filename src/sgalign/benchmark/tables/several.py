@@ -59,7 +59,7 @@ def write_tables(runs: Sequence[Run], path: Path) -> None:
                     start = (hashes, data_kind(settings), title, key, method, len(by_run))
                     cells += [(*start, m.key, mean.value, mean.std, mean.low, mean.high) for m, mean in figures]
             printed.append(Printed(title, grid, text_columns=2))
-        about = f"Benchmark {hashes}: {data_kind(settings)} rooms, {settings.benchmark.protocol} protocol. "
+        about = f"Benchmark {hashes}, of {data_kind(settings)} rooms, {settings.benchmark.rules}. "
         about += "Several runs give their mean ± standard deviation; one run its 95% interval over the rooms."
         sections.append((about, printed))
     if path.suffix.lower() == ".csv":
@@ -75,7 +75,7 @@ def _by_benchmark(runs: Sequence[Run]) -> list[list[Run]]:
     def family(run: Run) -> Hashable:
         held = run.settings.benchmark
         rooms = {row.room for row in run.rows}
-        return held.source, held.protocol, held.split, len(rooms) if held.synthetic else frozenset(rooms)
+        return held.source, held.rules, held.split, len(rooms) if held.synthetic else frozenset(rooms)
 
     seeds = Counter(
         key for key, _ in {((family(r), r.settings.benchmark.seed), r.settings.benchmark.hash) for r in runs}
