@@ -16,7 +16,7 @@ from sgalign.benchmark import run as layout
 from sgalign.benchmark.conditions import MOSAIC, RIDES_ON, expand, split_names
 from sgalign.benchmark.prepare import Progress
 from sgalign.benchmark.run import Run, RunSettings
-from sgalign.benchmark.running.evaluation import Evaluation, Outcome, Task
+from sgalign.benchmark.running.evaluation import CaseResult, Evaluation, Task
 from sgalign.benchmark.running.identity import code_hash, files_hash, name_of
 from sgalign.benchmark.running.journal import Journal
 from sgalign.benchmark.storing.dataset import Benchmark
@@ -137,7 +137,7 @@ def _work(
         cases = (case for case in benchmark.cases() if case.condition in job.conditions and case.name not in done)
         return (Task(case, None if given is None else given.line(case.name)) for case in cases)
 
-    def record(outcomes: list[Outcome]) -> None:
+    def record(outcomes: list[CaseResult]) -> None:
         for outcome in outcomes:
             journal.record(outcome)
             done.add(outcome.name)
@@ -148,7 +148,7 @@ def _work(
         record(_trial(job, islice(waiting(), 0, None, -(-total // TRIAL_CASES)), executor))
     tasks, size = waiting(), 1 if job.method is None else methods.batch_size(job.method)
 
-    def one_by_one(batch: list[Task]) -> list[Outcome]:
+    def one_by_one(batch: list[Task]) -> list[CaseResult]:
         return job.after_crash(batch) if len(batch) == 1 else [_alone(job, task, executor) for task in batch]
 
     for outcomes in executor.map(job, iter(lambda: list(islice(tasks, size)), []), on_crash=one_by_one):
@@ -157,13 +157,13 @@ def _work(
     return layout.read_run(journal.folder)
 
 
-def _alone(job: Evaluation, task: Task, executor: Executor) -> Outcome:
+def _alone(job: Evaluation, task: Task, executor: Executor) -> CaseResult:
     return next(executor.map(job, [[task]], on_crash=job.after_crash))[0]
 
 
-def _trial(job: Evaluation, tasks: Iterable[Task], executor: Executor) -> list[Outcome]:
+def _trial(job: Evaluation, tasks: Iterable[Task], executor: Executor) -> list[CaseResult]:
     """The outcomes up to the first that is no crash. Without one, the run is not worth starting."""
-    outcomes: list[Outcome] = []
+    outcomes: list[CaseResult] = []
     for task in tasks:
         # Our own methods are tried in this process, where the user can be told of the one-time compilation.
         outcomes.append(_alone(job, task, Executor(1) if job.method in methods.BUILT_IN else executor))

@@ -121,7 +121,7 @@ ROOM_KINDS = tuple(CONTENTS)
 
 
 @dataclass(frozen=True, eq=False)
-class Model:
+class Furniture:
     """One design of an object. A room can hold several copies of it."""
 
     label: str
@@ -130,7 +130,7 @@ class Model:
     attributes: tuple[str, ...]
 
 
-def draw_model(label: str, rng: np.random.Generator) -> Model:
+def draw_model(label: str, rng: np.random.Generator) -> Furniture:
     kind = KINDS[label]
     stretch = rng.uniform(1 - SIZE_SPREAD, 1 + SIZE_SPREAD, 3)
     size_m = kind.size_m * stretch
@@ -141,10 +141,10 @@ def draw_model(label: str, rng: np.random.Generator) -> Model:
         "tall" if stretch[2] > 1 else "low",
         STATES[rng.integers(len(STATES))],
     ]
-    return Model(label, kind.build(rng).stretched(size_m), size_m, tuple(words))
+    return Furniture(label, kind.build(rng).stretched(size_m), size_m, tuple(words))
 
 
-def draw_contents(room_kind: str, rng: np.random.Generator) -> list[Model]:
+def draw_contents(room_kind: str, rng: np.random.Generator) -> list[Furniture]:
     """The furniture of one room. Objects with the same label are copies of one model, except for pictures."""
     models = []
     for label, (least, most) in ({"door": (1, 1)} | CONTENTS[room_kind] | _EVERYWHERE).items():

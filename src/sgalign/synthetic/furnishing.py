@@ -10,7 +10,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from sgalign.geometry.rigid import inverse, make_pose, moved
-from sgalign.synthetic.catalogue import KINDS, Model, draw_contents, draw_model
+from sgalign.synthetic.catalogue import KINDS, Furniture, draw_contents, draw_model
 from sgalign.synthetic.plans import OPENING_M, Plan, rectangle
 
 FLOOR_ID = 1  # the walls follow it, then the furniture
@@ -25,7 +25,7 @@ TOUCH_M = 0.005  # boxes that overlap by less than this only touch
 
 @dataclass(frozen=True, eq=False)
 class Item:
-    model: Model
+    model: Furniture
     T_room_from_item: np.ndarray
     support: int
     """The id of the floor, wall or furniture that carries it."""
@@ -67,7 +67,7 @@ class Furnishing:
         self._next_id = FLOOR_ID + len(plan.outline) + 1
 
     def furnish(self, room_kind: str) -> None:
-        seats: dict[str, Model] = {}
+        seats: dict[str, Furniture] = {}
         for model in draw_contents(room_kind, self.rng):
             placed = self.add(model)
             if placed is not None and (seating := KINDS[model.label].seats):
@@ -81,7 +81,7 @@ class Furnishing:
                 for label in self.rng.permutation(labels)[: min(count, MOST_THINGS)].tolist():
                     self._insert(partial(self._on_top, draw_model(label, self.rng), holder))
 
-    def add(self, model: Model) -> int | None:
+    def add(self, model: Furniture) -> int | None:
         """Place a model where its kind belongs. Gives its id, or None if there is no room."""
         by_wall = KINDS[model.label].place in ("against wall", "on wall")
         return self._insert(partial(self._by_wall if by_wall else self._free, model))
@@ -128,7 +128,7 @@ class Furnishing:
         reach_m = (OPENING_M + item.model.size_m[0]) / 2
         return bool((np.linalg.norm(doorways - item.T_room_from_item[:2, 3], axis=1) > reach_m).all())
 
-    def _by_wall(self, model: Model) -> Item:
+    def _by_wall(self, model: Furniture) -> Item:
         kind, lengths_m = KINDS[model.label], self.plan.lengths_m
         wall = int(np.searchsorted(lengths_m.cumsum(), self.rng.uniform(0, lengths_m.sum())))
         along = self.plan.walls[wall] / lengths_m[wall]
@@ -140,20 +140,20 @@ class Furnishing:
         T = upright_pose(x, y, self.rng.uniform(*kind.above_floor_m), math.atan2(along[1], along[0]))
         return Item(model, T, FLOOR_ID + 1 + wall if hangs else FLOOR_ID)
 
-    def _free(self, model: Model) -> Item:
+    def _free(self, model: Furniture) -> Item:
         margin_m = WALKWAY_M + model.size_m[:2].max() / 2
         x, y = self.rng.uniform(self.plan.outline.min(axis=0) + margin_m, self.plan.outline.max(axis=0) - margin_m)
         yaw_rad = self.rng.integers(4) * np.pi / 2 + self.rng.normal(0, 2 * ASKEW_RAD) * KINDS[model.label].movable
         return Item(model, upright_pose(x, y, 0, yaw_rad), FLOOR_ID)
 
-    def _drawn_up(self, seat: Model, table: Item) -> Item:
+    def _drawn_up(self, seat: Furniture, table: Item) -> Item:
         side = self.rng.integers(4)  # quarter turns from the table's back
         across_m, out_m = table.model.size_m[:2][:: -1 if side % 2 else 1] / 2
         x, y = self.rng.uniform(-0.7, 0.7) * across_m, -out_m - seat.size_m[1] * self.rng.uniform(0.6, 0.9)
         T_side_from_seat = upright_pose(x, y, 0, self.rng.normal(0, ASKEW_RAD))
         return Item(seat, table.T_room_from_item @ upright_pose(0, 0, 0, side * np.pi / 2) @ T_side_from_seat, FLOOR_ID)
 
-    def _on_top(self, model: Model, holder: int) -> Item:
+    def _on_top(self, model: Furniture, holder: int) -> Item:
         base = self.items[holder]
         surface = KINDS[base.model.label].surface
         usable_m = base.model.size_m[:2] * (0.9 if surface == 1 else 0.7)  # a sofa's arms and back take the rest

@@ -43,7 +43,7 @@ class Task:
     """For `score`: where the case's prediction stands, and its text."""
 
 
-class Outcome(msgspec.Struct):
+class CaseResult(msgspec.Struct):
     name: str
     rows: list[Row]
     prediction: msgspec.Raw
@@ -66,10 +66,10 @@ class Evaluation:
     time_limit_s: float | None = None
     trained_rooms: frozenset[str] = frozenset()
 
-    def __call__(self, tasks: Sequence[Task]) -> list[Outcome]:
+    def __call__(self, tasks: Sequence[Task]) -> list[CaseResult]:
         return self._outcomes(tasks, None if self.method is None else self._method())
 
-    def after_crash(self, tasks: Sequence[Task]) -> list[Outcome]:
+    def after_crash(self, tasks: Sequence[Task]) -> list[CaseResult]:
         """The outcomes of tasks that kill their workers."""
 
         def dead(pairs: object) -> list[Alignment]:
@@ -91,7 +91,7 @@ class Evaluation:
         method = load_batch_method(self.method, self.settings, self.weights)
         return blinded_method(method) if self._benchmark.shares_ids else method
 
-    def _outcomes(self, tasks: Sequence[Task], method: BatchMethod | None) -> list[Outcome]:
+    def _outcomes(self, tasks: Sequence[Task], method: BatchMethod | None) -> list[CaseResult]:
         """Scenes are read afresh for each pair, so that no pair's time gains from another's work."""
         scene, outcomes = self._benchmark.scene, []
         pairs = [(task.case, task.line) for task in tasks if isinstance(task.case, PairCase)]
@@ -104,10 +104,10 @@ class Evaluation:
             answer = self._with_pose(given, src, ref)
             answer = replace(answer, seconds=given.seconds) if method is None else answer
             prediction = b"null" if answer.error == MISSING else predictions.encode(pair.name, answer)
-            outcomes.append(Outcome(pair.name, self._pair_rows(pair, answer, src, ref), msgspec.Raw(prediction)))
+            outcomes.append(CaseResult(pair.name, self._pair_rows(pair, answer, src, ref), msgspec.Raw(prediction)))
         for case in (task.case for task in tasks if isinstance(task.case, MosaicCase)):
             assert method is not None
-            outcomes.append(Outcome(case.name, [self._mosaic_row(case, method)], msgspec.Raw(b"null")))
+            outcomes.append(CaseResult(case.name, [self._mosaic_row(case, method)], msgspec.Raw(b"null")))
         return outcomes
 
     def _with_pose(self, answer: Answer, src: Scene, ref: Scene) -> Answer:

@@ -11,7 +11,7 @@ import msgspec
 
 from sgalign.benchmark import run
 from sgalign.benchmark.run import RunSettings
-from sgalign.benchmark.running.evaluation import Outcome
+from sgalign.benchmark.running.evaluation import CaseResult
 from sgalign.benchmark.storing.prepared import read_versioned, readable_json
 from sgalign.benchmark.storing.rows import Row
 from sgalign.benchmark.tables.exports import write_exports
@@ -44,7 +44,7 @@ class Journal:
                 file.truncate(length)
         return names
 
-    def record(self, outcome: Outcome) -> None:
+    def record(self, outcome: CaseResult) -> None:
         if not self._is_claimed and not self._holds_this_run():  # only now: a run that cannot start claims no folder
             write_file(self.folder / run.SETTINGS, readable_json(self._settings))
         self._is_claimed = True
@@ -91,11 +91,11 @@ class Journal:
                 raise InputError(f"{self._path}: has lost {len(awaited):,} of its cases; repeat the command")
         return rows
 
-    def _outcomes(self) -> Iterator[tuple[Outcome, int]]:
+    def _outcomes(self) -> Iterator[tuple[CaseResult, int]]:
         """Each whole line's outcome and its length in bytes, up to the first that is not whole."""
         if not self._path.is_file():
             return
-        decoder = msgspec.json.Decoder(Outcome)
+        decoder = msgspec.json.Decoder(CaseResult)
         with self._path.open("rb") as lines:
             for line in lines:
                 try:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from sgalign.benchmark.storing.cases import PairCase
-from sgalign.benchmark.storing.official import ListedPair, anchor_files, without_small_objects
+from sgalign.benchmark.storing.official import OfficialPair, anchor_files, without_small_objects
 from sgalign.benchmark.storing.prepared import MANIFEST, PreparedBenchmark
 from sgalign.io.files import read_json
 from sgalign.io.inspection import Inspection, Problems, counts_of
@@ -53,7 +53,7 @@ def _prepared(benchmark: PreparedBenchmark) -> Inspection:
 def _official(folder: Path) -> Inspection:
     """Read pair by pair, not through OfficialFolder, which stops at the first file that is missing."""
     problems = Problems()
-    splits = {split: read_json(path, list[ListedPair]) for split, path in anchor_files(folder).items()}
+    splits = {split: read_json(path, list[OfficialPair]) for split, path in anchor_files(folder).items()}
     pairs = [pair for listed in splits.values() for pair in listed]
     rows, nodes = [], {}
     for name in sorted({name for pair in pairs for name in (pair.src, pair.ref)}):

@@ -24,7 +24,7 @@ from sgalign.synthetic.cutting import regrouped
 MAX_SUBSCANS = 8  # the official scripts keep seven for each scan
 
 
-class ListedPair(msgspec.Struct, rename="camel"):
+class OfficialPair(msgspec.Struct, rename="camel"):
     src: str
     ref: str
     overlap: float
@@ -51,7 +51,7 @@ class OfficialFolder(Benchmark):
         self.folder = folder
         lists = anchor_files(folder)
         split = split if split in lists else next(iter(lists))
-        self._entries = read_json(lists[split], list[ListedPair])
+        self._entries = read_json(lists[split], list[OfficialPair])
         if not self._entries:
             raise InputError(f"{lists[split]}: lists no pairs; run the official scripts again")
         names = sorted({name for entry in self._entries for name in (entry.src, entry.ref)})
@@ -107,7 +107,7 @@ def _as_keys(points: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(points).view(f"V{3 * points.itemsize}").ravel()
 
 
-def _truth(entry: ListedPair, src: Scene, ref: Scene) -> Truth:
+def _truth(entry: OfficialPair, src: Scene, ref: Scene) -> Truth:
     partners: dict[int, tuple[int, ...]] = {node: (node,) for node in src.ids if node in ref.index}
     shared = np.isin(_as_keys(src.points), _as_keys(ref.points))
     if not shared.any():
