@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from sgalign.errors import InputError
 from sgalign.scene import Scene
 
 LARGEST_EXACT_DOUBLE = 2**53
+MAX_SCORES = 10**9  # pairs of nodes: 4 GB
+MAX_LISTED_PAIRS, SHORT_RANKING = 250_000, 10  # past so many pairs, JSON ranks only so many reference nodes
 
 
 def json_id(node: int) -> int | str:
@@ -36,12 +42,21 @@ class Hypothesis:
         return f"Hypothesis(confidence={self.confidence:.3f})"
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False)
+class LazyScores:
+    """Stands in for the scores of large maps until they are asked for."""
+
+    build: Callable[[], np.ndarray]
+    best_columns: Callable[[], np.ndarray]
+    """(n_src, a few), likeliest first."""
+
+
+@dataclass(frozen=True, eq=False, repr=False, init=False)
 class Alignment:
     src_ids: tuple[int, ...]
     ref_ids: tuple[int, ...]
-    scores: np.ndarray
-    """(n_src, n_ref); higher is likelier. Present with or without a pose."""
+    _scores: np.ndarray | LazyScores
+    """A field apart from `scores`, so that `dataclasses.replace` builds nothing."""
     matches: tuple[Match, ...] = ()
     T_ref_from_src: np.ndarray | None = None
     """4x4, taking source coordinates to reference coordinates; None where no pose can be trusted."""
@@ -62,17 +77,54 @@ class Alignment:
     resolution_m: float | None = None
     """The voxel size at which two clouds were compared, or the centre noise assumed for object maps."""
 
+    def __init__(
+        self,
+        src_ids: tuple[int, ...],
+        ref_ids: tuple[int, ...],
+        scores: np.ndarray | LazyScores | None = None,
+        matches: tuple[Match, ...] = (),
+        T_ref_from_src: np.ndarray | None = None,
+        information: np.ndarray | None = None,
+        confidence: float = 0.0,
+        reason: str | None = None,
+        correspondences: np.ndarray | None = None,
+        embeddings: tuple[np.ndarray, np.ndarray] | None = None,
+        hypotheses: tuple[Hypothesis, ...] = (),
+        scale: float | None = None,
+        resolution_m: float | None = None,
+        _scores: np.ndarray | LazyScores | None = None,
+    ) -> None:
+        given = locals() | {"_scores": _scores if scores is None else scores}
+        self.__dict__.update({field.name: given[field.name] for field in fields(self)})
+
+    @cached_property
+    def scores(self) -> np.ndarray:
+        """(n_src, n_ref); higher is likelier. Present with or without a pose."""
+        if not isinstance(self._scores, LazyScores):
+            return self._scores
+        if len(self.src_ids) * len(self.ref_ids) <= MAX_SCORES:
+            with suppress(MemoryError):
+                return self._scores.build()
+        raise InputError(
+            f"the scores of {len(self.src_ids):,} by {len(self.ref_ids):,} objects are too many to hold in memory; "
+            f"use the matches, or ranking({SHORT_RANKING})"
+        )
+
     def __repr__(self) -> str:
         verdict = "a pose" if self.T_ref_from_src is not None else "no pose"
         return f"Alignment({verdict}, confidence={self.confidence:.3f}, {len(self.matches)} matches)"
 
-    def ranking(self) -> dict[int, list[int]]:
-        """For each source id, all reference ids, likeliest first."""
-        order = np.argsort(-self.scores, axis=1, kind="stable").tolist()
-        return {src: [self.ref_ids[j] for j in row] for src, row in zip(self.src_ids, order, strict=True)}
+    def ranking(self, limit: int | None = None) -> dict[int, list[int]]:
+        """For each source id, the reference ids, likeliest first: all, or at most `limit`, which needs no `scores`."""
+        if limit is not None and isinstance(self._scores, LazyScores):
+            order = self._scores.best_columns()
+        else:
+            order = np.argsort(-self.scores, axis=1, kind="stable")
+        return dict(zip(self.src_ids, np.array(self.ref_ids, object)[order[:, :limit]].tolist(), strict=True))
 
     def to_json(self) -> dict[str, Any]:
         """What `sgalign align --json` prints."""
+        ranking = self.ranking(SHORT_RANKING if len(self.src_ids) * len(self.ref_ids) > MAX_LISTED_PAIRS else None)
         return {
             "T_ref_from_src": None if self.T_ref_from_src is None else self.T_ref_from_src.tolist(),
             "confidence": self.confidence,
@@ -87,7 +139,7 @@ class Alignment:
                 {"src_id": json_id(m.src_id), "ref_id": json_id(m.ref_id), "confidence": m.confidence}
                 for m in self.matches
             ],
-            "ranking": {str(src): [json_id(ref) for ref in refs] for src, refs in self.ranking().items()},
+            "ranking": {str(src): [json_id(ref) for ref in refs] for src, refs in ranking.items()},
         }
 
 

@@ -13,8 +13,9 @@ from numpy.typing import ArrayLike
 from sgalign.errors import InputError
 
 MAX_POINTS = 50_000_000
-MAX_OBJECTS = 10_000
+MAX_OBJECTS = 500_000
 MAX_COORDINATE_M = 1e12  # far beyond any map projection; such values are "no data" markers or damage
+RIGID_ROUNDING = 1e-3  # a pose read from text scales by less
 
 Relation = tuple[int, int, str]
 Derived = TypeVar("Derived")
@@ -143,10 +144,13 @@ class Scene:
         return {node: position for position, node in enumerate(self.ids)}
 
     def transformed(self, T_new_from_old: ArrayLike) -> Scene:
-        """The same scene in another frame."""
+        """The same scene in another frame. A similarity scales the boxes too."""
         T = np.asarray(T_new_from_old, float)
-        placed = {"centres": self.centres, "points": self.points, "viewpoints": self.viewpoints}
-        return replace(self, **{name: xyz @ T[:3, :3].T + T[:3, 3] for name, xyz in placed.items() if xyz is not None})
+        given = {"centres": self.centres, "points": self.points, "viewpoints": self.viewpoints}
+        placed = {name: xyz @ T[:3, :3].T + T[:3, 3] for name, xyz in given.items() if xyz is not None}
+        if self.sizes is not None and abs((scale := np.linalg.norm(T[:3, 0])) - 1) > RIGID_ROUNDING:
+            placed["sizes"] = scale * self.sizes
+        return replace(self, **placed)
 
     def derived(self, key: Hashable, make: Callable[[], Derived]) -> Derived:
         """`make()`, computed once per scene and key."""

@@ -1,1 +1,1 @@
-"""The search on object centres alone."""
+"""The stages for object maps. Lengths are in units of the centre noise, unless a name says otherwise."""

@@ -1,49 +1,79 @@
-"""How remarkable it is for two objects to coincide."""
+"""How remarkable it is for two objects to coincide, given how they look and how crowded the place is."""
 
-from dataclasses import dataclass
-from typing import Any
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sgalign.aligner.affinity import Affinity
-from sgalign.aligner.objects.fitting import assign
-from sgalign.aligner.objects.prepared import Layout
+from sgalign.aligner.objects.layout import CROWD, Layout
 
-SCALE_PER_NOISE = 0.5  # the scale of `shift_density` at which the median shift is about the noise length
-SEARCH_TRUST = 0.8  # the share of labels taken to be right while searching
+# A centre shifts between two maps by Student's t with 3 degrees of freedom: half-seen objects give it a long tail.
+STUDENT_PEAK = 2 / (math.gamma(1.5) * (3 * math.pi) ** 1.5)
+USUAL_SCALE = 0.6  # its scale, where the median shift is one unit
+UNLIKE = 0.02  # how alike two objects with different labels still are
+CONTEXT_WEIGHT = 0.5
+THINNEST_EDGE = 1.0  # shorter edges are noise
+BOX_SCALE = 0.25  # how far the logs of two boxes' edges differ where a detector saw one object twice
+DOUBTFUL_BOX = 0.05  # how alike two quite different boxes still are
 
 
-@dataclass(frozen=True, eq=False)
-class Chance:
-    src: Layout
-    ref: Layout
-    affinity: Affinity
-    noise_m: float
-    scale_m: float
-    surprise: np.ndarray
-    """(n_src, n_ref): how much more alike a pair is than the source object and a random partner; 1 if unknown."""
-    density: np.ndarray
-    """Around each reference object."""
-    odds: np.ndarray
-    """(n_src, n_ref): times the density of a shift, the odds of "the same object" against "a chance hit"."""
+class Surprise(NamedTuple):
+    """How much more alike two objects are than the first and a random partner; 1 where nothing is known."""
 
-    @classmethod
-    def of(cls, src: Layout, ref: Layout, affinity: Affinity, noise_m: float) -> "Chance":
-        surprise = np.add(affinity.kind, np.float32(1), order="C")
-        surprise /= surprise.mean(axis=1, keepdims=True) + np.float32(1e-6)
-        density = ref.density(noise_m).astype(np.float32)
-        odds = trusting(surprise, SEARCH_TRUST)
-        odds /= density
-        return cls(src, ref, affinity, noise_m, SCALE_PER_NOISE * noise_m, surprise, density, odds)
+    table: np.ndarray
+    rows: np.ndarray
+    columns: np.ndarray
+    """Each object's place in the table: one of its own, or on large maps that of its label."""
+    usual: np.ndarray
+    """Per row, the mean `likeness` by which it was divided."""
 
-    def partners(self, poses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Per pose and source object: its partner or -1, and the squared distance to its first choice, if any."""
-        shape = len(poses), len(self.odds)
-        partners, squared, claims = np.empty(shape, np.int64), np.empty(shape), np.empty((len(self.density), 2))
-        assign(self.src.sites, self.ref.sites, self.odds, self.scale_m, poses, partners, squared, claims)
-        return partners, squared
+    def of(self, own: Any, other: Any) -> np.ndarray:
+        return self.table[self.rows[own], self.columns[other]]
+
+
+def surprises(src: Layout, ref: Layout, affinity: Affinity) -> tuple[Surprise, Surprise]:
+    """From the source to the reference, and back."""
+    if affinity.is_small:
+        rows, columns = (np.arange(count) for count in affinity.shape)
+        table = likeness(affinity.kind, affinity.context, box_fit(src, ref, rows[:, None], columns))
+    else:
+        rows, columns, kind = affinity.classes()
+        table = likeness(kind, 0.0, 0.0)
+
+    def towards(table: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> Surprise:
+        usual = table @ np.bincount(columns) / len(columns)
+        return Surprise(np.ascontiguousarray(table / usual[:, None], np.float32), rows, columns, usual)
+
+    return towards(table, rows, columns), towards(table.T, columns, rows)
+
+
+def likeness(kind: np.ndarray, context: Any, boxes: Any) -> np.ndarray:
+    return (kind + (1 + UNLIKE)) * np.exp(CONTEXT_WEIGHT * context) * (boxes + DOUBTFUL_BOX)
+
+
+def box_fit(src: Layout, ref: Layout, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """From 1 for equal boxes towards 0; middling where one is unknown. It is 0 throughout where a map has none."""
+    if src.boxes is None or ref.boxes is None:
+        return np.zeros(np.broadcast(rows, columns).shape, np.float32)
+    mine, theirs = (np.log(boxes + THINNEST_EDGE).T.astype(np.float32) for boxes in (src.boxes, ref.boxes))
+    squared = sum((a[rows] - b[columns]) ** 2 for a, b in zip(mine, theirs, strict=True)) / BOX_SCALE**2
+    return (1 + np.where(np.isnan(squared), 3, squared)) ** -1.5
 
 
 def trusting(surprise: Any, trust: Any) -> Any:
-    """The surprise when only that share of the labels is right."""
+    """The surprise when only that share of the objects look as they did."""
     return trust * surprise + (1 - trust)
+
+
+def shift_density(across: Any, through: Any, scale: Any, depth: Any) -> Any:
+    """Of a shift with these squares across the map and through its thinnest axis, each with a scale of its own."""
+    fit = 3 / (3 + across / (scale * scale) + through / (depth * depth))
+    return fit * fit * fit * (STUDENT_PEAK / (scale * scale * depth))
+
+
+def crowd_density(layout: Layout, objects: Any, scale: Any, depth: Any) -> np.ndarray:
+    """Keypoints per unit volume around some objects. On a plane or along a line, chance hits are that much likelier."""
+    least, middle, most = (axis[layout.sites.keypoints[objects]] for axis in layout.crowds.T.astype(np.float32))
+    volume = np.sqrt(math.tau**3 * (least + depth * depth)) * np.sqrt((middle + scale * scale) * (most + scale * scale))
+    return min(CROWD, len(layout.crowds) - 1) / volume

@@ -1,47 +1,88 @@
-"""Which objects of two registered maps are the same, those that moved included."""
+"""Match nodes: which objects of two registered maps are the same, those that moved included."""
 
 import numpy as np
 
-from sgalign.aligner.nodes import label_trust, shortlist, squared_distances
-from sgalign.aligner.objects.chance import Chance, trusting
-from sgalign.aligner.objects.fitting import shift_density
+from sgalign.aligner.level import Level
+from sgalign.aligner.nodes import SHORTLIST, label_trust
+from sgalign.aligner.objects.chance import box_fit, crowd_density, likeness, shift_density, surprises, trusting
+from sgalign.aligner.objects.evidence import DEPTHS, SCALES
+from sgalign.aligner.objects.layout import Layout
+from sgalign.aligner.objects.measure import overlap
+from sgalign.aligner.objects.neighbours import nearest_neighbours
+from sgalign.aligner.objects.pairing import Pairing
 from sgalign.aligner.score import Measurements
-from sgalign.geometry.rigid import moved
+from sgalign.geometry.rigid import inverse, moved
 
-CARRIED_SHARE, CARRIED_SCALE = 0.1, 16  # of objects: moved across the room, by this many times the usual shift
+CARRIED_SHARE, CARRIED_SCALE = 0.1, 8.0  # of objects: moved across the room, by this scale
+HALF_SEEN_SHARE, HALF_SEEN = 0.2, 3.5  # and large or half seen, so that they shift by this many times the usual
 CAUTIOUS, EAGER = 3.0, 100.0  # prior odds that an object has a counterpart at all; the model weighs both views
 BALANCING_STEPS = 6
+NEAREST = 5  # on large maps, the only objects that may be a counterpart
+FAR = 3.0  # scales
 
 
-def counterpart_evidence(chance: Chance, T: np.ndarray) -> tuple[np.ndarray, Measurements]:
-    affinity, centres, ref_centres = chance.affinity, moved(T, chance.src.sites.centres), chance.ref.sites.centres
-    (partners,), (squared,) = chance.partners(T[None])
-    in_place = (partners >= 0) / (1 + (squared / (2 * chance.noise_m) ** 2) ** 2)
-    trust = label_trust(in_place, affinity.kind[np.arange(len(centres)), partners])
+def measure_nodes(level: Level[Layout], T: np.ndarray) -> tuple[np.ndarray, Measurements]:
+    src, ref, affinity, rows = level.src, level.ref, level.affinity, np.arange(level.affinity.shape[0])
+    there, back = surprises(src, ref, affinity)
+    evidence = overlap(Pairing(src, ref, there), T[None])
+    scale, depth = SCALES[evidence.account[2][0]], DEPTHS[evidence.account[2][0]]
+    in_place, (tried, (partners,), (shifts,), (inside,)) = evidence.found_again(evidence.account)[0], evidence.pairs
+    trust = label_trust(in_place, affinity.kinds(tried, partners[:, None])[:, 0])
+    expected = (in_place + (1 - in_place) * inside).sum() + 1
+    mine = evidence.pairing.pairs(T[None], rows)
+    theirs = Pairing(ref, src, back).pairs(inverse(T)[None], np.arange(affinity.shape[1]))
 
-    def pair_odds(rows: slice) -> np.ndarray:
-        squared = squared_distances(centres[rows], ref_centres)
-        stayed, carried = (shift_density(squared, factor * chance.scale_m) for factor in (1, CARRIED_SCALE))
-        by_place = ((1 - CARRIED_SHARE) * stayed + CARRIED_SHARE * carried) / chance.density
-        # `trust` is about pairs of labels, and its root about one.
-        return by_place * trusting(chance.surprise[rows], trust**0.5) * np.exp(trust * affinity.context[rows])
+    if affinity.is_small:
+        columns, kind, context = np.arange(affinity.shape[1])[None], affinity.kind, affinity.context
+    else:
+        columns = _nearest(ref)[mine.partners[0]]
+        kind, context = affinity.kinds(rows, columns), affinity.contexts(rows, columns)
+    boxes = box_fit(src, ref, rows[:, None], columns)
+    alike = likeness(kind, context, boxes) / there.usual[there.rows, None]
+    gaps = np.square(moved(T, src.sites.centres)[:, None] - ref.sites.centres[columns], dtype=np.float32)
+    across, through = gaps[..., 0] + gaps[..., 1], gaps[..., 2]
+    by_place = (
+        (1 - HALF_SEEN_SHARE - CARRIED_SHARE) * shift_density(across, through, scale, depth)
+        + HALF_SEEN_SHARE * shift_density(across, through, HALF_SEEN * scale, HALF_SEEN * depth)
+        + CARRIED_SHARE * shift_density(across, through, CARRIED_SCALE, CARRIED_SCALE)
+    ) / crowd_density(ref, columns, scale, depth)
+    odds = by_place * trusting(alike, trust**0.5)  # `trust` is about pairs of labels, and its root about one
 
-    columns, odds = shortlist(pair_odds, len(centres))
-    i, j = np.repeat(np.arange(len(centres)), columns.shape[1]), columns.ravel()
-    odds = odds.astype(float)
-    same, different = trust * np.maximum(affinity.kind[i, j], 0), trust * np.maximum(-affinity.kind[i, j], 0)
-    distance = np.log1p(((centres[i] - ref_centres[j]) ** 2).sum(axis=1) / chance.noise_m**2) / 2
-    return columns, {
+    count = min(SHORTLIST, odds.shape[1])
+    listed = rows[:, None], np.argpartition(odds, -count, axis=1)[:, -count:]
+    columns = listed[1] if affinity.is_small else columns[listed]
+    odds, kind, across, through = odds[listed].astype(float), kind[listed], across[listed], through[listed]
+    per_pair = {
         "cautious_belief": _balanced(CAUTIOUS * odds, columns),
         "eager_belief": _balanced(EAGER * odds, columns),
-        "odds": np.log(odds.ravel() + 1e-6),
-        "distance": distance,
-        "same": same,
-        "same_and_far": same * distance,
-        "different": different,
-        "context": trust * affinity.context[i, j],
-        "in_place": np.full(len(i), in_place.mean()),
+        "odds": np.log(odds + 1e-6),
+        "distance": np.log1p(across + through) / 2,
+        "sigmas": np.log1p(across / scale**2 + through / depth**2) / 2,
+        "rise": np.log1p(through) / 2,
+        "surprise": np.log(alike[listed]),
+        "same": trust * kind.clip(0),
+        "different": trust * (-kind).clip(0),
+        "context": trust * context[listed],
+        "boxes": boxes[listed],
+        "inside": np.minimum(mine.inside[0, :, None], theirs.inside[0, columns]),
     }
+    far = (shifts**2 / [scale**2, scale**2, depth**2]).sum(axis=1) > FAR**2
+    per_map = {
+        "in_place": in_place.sum() / expected,
+        "far_share": in_place @ far / (in_place.sum() + 1),
+        "overlap": np.log(expected),
+        "variety": np.log(in_place @ there.of(tried, partners) / (in_place.sum() + 1) + 1),
+        "with_boxes": boxes.any(),
+    }
+    measured = {name: each.ravel() for name, each in per_pair.items()}
+    return columns, measured | {name: np.full(columns.size, value, np.float32) for name, value in per_map.items()}
+
+
+def _nearest(layout: Layout) -> np.ndarray:
+    """Each object, and then its nearest neighbours."""
+    by_x = np.argsort(layout.sites.centres[:, 0])
+    neighbours = by_x[nearest_neighbours(layout.sites.centres[by_x], NEAREST - 1)[0]]
+    return np.column_stack([by_x, neighbours])[np.argsort(by_x)]
 
 
 def _balanced(odds: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -51,4 +92,4 @@ def _balanced(odds: np.ndarray, columns: np.ndarray) -> np.ndarray:
         claims = odds * from_column
         from_row = odds / (1 + (claims.sum(axis=1, keepdims=True) - claims))
         from_column = 1 / (1 + (np.bincount(columns.ravel(), from_row.ravel())[columns] - from_row))
-    return np.log(from_row * from_column + 1e-6).ravel()
+    return np.log(from_row * from_column + 1e-6)

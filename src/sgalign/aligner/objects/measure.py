@@ -1,78 +1,136 @@
-"""The measurements from which a pose between two object maps is judged."""
+"""Measure: what the verifier reads of a pose between two object maps. Each map is laid on the other in turn."""
 
 import numpy as np
 
-from sgalign.aligner.objects.chance import Chance, trusting
-from sgalign.aligner.objects.fitting import shift_density
+from sgalign.aligner.objects.chance import box_fit
+from sgalign.aligner.objects.evidence import DEPTHS, SCALES, SHARES, TRUSTS, Evidence
+from sgalign.aligner.objects.layout import MAX_SAMPLES
+from sgalign.aligner.objects.levels import ObjectLevel
+from sgalign.aligner.objects.pairing import Pairing, Pairs
+from sgalign.aligner.objects.repeats import Repeats
 from sgalign.aligner.score import Measurements
 
-# The pair's own noise is unknown, so each of these is tried. The middle ones decide which objects count as paired.
-NOISE_FACTORS = np.array([0.3, 1.0, 2.5])[:, None, None, None]
-LABEL_TRUSTS = np.array([0.97, 0.5, 0.0])[:, None, None]
-IN_PLACE = 0.6  # the share of objects expected to have a counterpart that has not moved
-FREE_OBJECTS = 3  # so many can always be made to fit, and are no evidence
-HALF_PAIRED_ODDS = 2.0
-HALF_SUPPORTING_ODDS = 8.0  # stricter, and with sure labels: a rival that pairs unlike objects is no twin
-MIN_BREADTH = 1.0  # noise lengths; paired objects closer than this to one line leave a turn open
+CONTRADICTIONS = (
+    "missing",
+    "missing_share",
+    "missing_back",
+    "missing_share_back",
+    "different_labels",
+    "stretch",
+    "mirroring",
+    "off_prior",
+)
+MIN_PAIRED = 2.5  # three objects fix a pose
+MIN_BREADTH = 1.0  # paired objects closer than this to one line leave a turn open
+LOOSE = 4.0  # the shift at which a pair has half a say on scale and handedness
 
 
-CONTRADICTIONS = ("different_labels", "off_prior")
+def measure(level: ObjectLevel, poses: np.ndarray) -> Measurements:
+    there, back = overlap(level.pairings[0], poses), overlap(level.pairings[1], np.linalg.inv(poses))
+    sizes = np.log([len(level.src.crowds), len(level.ref.crowds)])
+    paired = there.found_again(there.account) * there.weights
+    paired_back = back.found_again(back.account) * back.weights
+    measured = _fit(there, paired, level.ref_repeats, sizes.sum())
+    measured |= {f"{name}_back": each for name, each in _fit(back, paired_back, level.src_repeats, sizes.sum()).items()}
+    share, trust, scale = there.account
+    measured |= {
+        "share": SHARES[share],
+        "trust": TRUSTS[trust],
+        "noise": np.log(SCALES[scale]),
+        "depth": np.log(DEPTHS[scale] / SCALES[scale]),
+        "without_looks": _squashed(there.log_ratios[:, -1].max(axis=(0, 1))),
+        "with_sure_looks": _squashed(there.log_ratios[:, 0].max(axis=(0, 1))),
+        "with_duplicates": np.log1p((paired / there.weights).sum(axis=1)),
+    }
+    constants = {
+        "smaller_size": sizes[0],
+        "larger_size": sizes[1],
+        "spacing": np.log(level.src.sites.reach),
+        "spacing_back": np.log(level.ref.sites.reach),
+    }
+    measured |= {name: np.full(len(poses), value) for name, value in constants.items()}
+    return measured | _looks(level, there.pairs, paired) | _shape(level, poses, there, paired)
 
 
-def measure(chance: Chance, poses: np.ndarray) -> Measurements:
-    partners, squared = chance.partners(poses)
-    n_src, n_ref = chance.odds.shape
-    pairs = np.arange(n_src), partners
-    # Axes: noise factor, label trust, pose, object.
-    by_place = shift_density(squared, chance.scale_m * NOISE_FACTORS) * ((partners >= 0) / chance.density[partners])
-    odds = by_place * trusting(chance.surprise[pairs], LABEL_TRUSTS)
-    expected = np.isfinite(squared)  # an object that lands outside the other map counts neither way
-    gains = np.sort(_log_ratios(odds, expected, IN_PLACE), axis=-1)
-    beyond_chance = _squashed(gains[..., :-FREE_OBJECTS].sum(axis=-1).max(axis=0))
+def overlap(pairing: Pairing, poses: np.ndarray) -> Evidence:
+    """Of a large map, only objects that land near the other are kept, and no more than it has samples."""
+    pairs = pairing.pairs(poses, pairing.own.sites.buckets.rows)
+    if len(pairs.objects) > MAX_SAMPLES // 8:
+        near = np.flatnonzero((pairs.partners >= 0).any(axis=0))
+        near = near[:: 1 + len(near) // MAX_SAMPLES]
+        pairs = Pairs(pairs.objects[near], *(each[:, near] for each in pairs[1:])) if len(near) else pairs
+    return Evidence(pairing, pairs)
 
-    tightly, paired, loosely = odds[:, 1] / (odds[:, 1] + HALF_PAIRED_ODDS)
-    count = paired.sum(axis=1) + 1e-6
-    same, different = np.maximum(chance.affinity.kind[pairs], 0), np.maximum(-chance.affinity.kind[pairs], 0)
-    breadth = _breadth(chance.src.sites.centres, paired / count[:, None]) / chance.noise_m
-    support = (odds[1, 0] / (odds[1, 0] + HALF_SUPPORTING_ODDS)).sum(axis=1)
-    misfit = 1 - support / np.maximum(expected.sum(axis=1), 1)
-    evidence = {
-        "beyond_chance": beyond_chance.max(axis=0),
-        "with_sure_labels": beyond_chance[0],
-        "without_labels": beyond_chance[2],
-        "gain": _squashed(np.log1p(odds[1, 1]).sum(axis=1)),
+
+def _fit(evidence: Evidence, paired: np.ndarray, repeats: Repeats, searched: float) -> dict[str, np.ndarray]:
+    """`searched` is the log of the number of seeds, of which some fit by luck."""
+    count, missing = paired.sum(axis=1), ((evidence.weights - paired) * evidence.inside).sum(axis=1)
+    reproduced, expected = repeats.reproduced[evidence.pairs.partners], count + missing + 1
+    usual = (reproduced * evidence.inside) @ evidence.weights / expected
+    return {
+        "beyond_chance": _squashed(evidence.best - searched),
+        "beyond_repeats": _squashed(evidence.best - repeats.log_ratios(evidence) - searched),
         "paired": np.log1p(count),
-        "loosely_paired": np.log1p(loosely.sum(axis=1)),
-        "tightly_paired": np.log1p(tightly.sum(axis=1)),
-        "expected": np.log1p(expected.sum(axis=1)),
-        "spacing": np.full(len(poses), np.log(chance.src.spacing_m / chance.noise_m + 1)),
-        "paired_share": count / n_src,
-        "same_labels": np.log1p((paired * same).sum(axis=1)),
-        "different_labels": np.log1p((paired * different).sum(axis=1)),
-        "labels_in_place": (same * (partners >= 0)).sum(axis=1) / n_src,
-        "context": (paired * chance.affinity.context[pairs]).sum(axis=1) / count,
+        "paired_share": count / len(evidence.pairing.own.crowds),
+        "missing": np.log1p(missing),
+        "missing_share": missing / expected,
+        "novel": np.log1p((paired * (1 - reproduced) ** 4).sum(axis=1)),
+        "reproduced": usual,
+        "fuller_than_repeats": np.arcsinh((count / expected - usual) * np.sqrt(expected)),
+        "tighter_than_repeats": np.log(repeats.scale / SCALES[evidence.account[2]]),
+        "repeating": np.full(len(count), _squashed(np.array(repeats.strength))),
+    }
+
+
+def _looks(level: ObjectLevel, pairs: Pairs, paired: np.ndarray) -> dict[str, np.ndarray]:
+    """Of the paired objects: their labels, their boxes, and their attributes and relations."""
+    affinity, count = level.affinity, paired.sum(axis=1) + 1
+    if affinity.is_small:
+        kind, context = affinity.kind[pairs.objects, pairs.partners], affinity.context[pairs.objects, pairs.partners]
+    else:
+        kind, context = (each(pairs.objects, pairs.partners.T).T for each in (affinity.kinds, affinity.contexts))
+    return {
+        "same_labels": np.log1p((paired * kind.clip(0)).sum(axis=1)),
+        "different_labels": np.log1p((paired * (-kind).clip(0)).sum(axis=1)),
+        "context": (paired * context).sum(axis=1) / count,
+        "boxes": (paired * box_fit(level.src, level.ref, pairs.objects, pairs.partners)).sum(axis=1) / count,
+        "with_boxes": np.full(len(paired), float(level.src.boxes is not None and level.ref.boxes is not None)),
+    }
+
+
+def _shape(level: ObjectLevel, poses: np.ndarray, evidence: Evidence, paired: np.ndarray) -> dict[str, np.ndarray]:
+    """How well the paired objects fix the pose, and whether their shifts follow a pattern that no rigid pose has."""
+    objects, partners, gaps, _ = evidence.pairs
+    placed = level.src.sites.centres[objects] @ poses[:, :3, :3].transpose(0, 2, 1)
+    count = paired.sum(axis=1) + 1e-6
+    middles, spreads, _ = _principal_axes(placed, paired)
+    breadth, remoteness = np.sqrt(spreads[:, 1]), ((middles - poses[:, :3, :3] @ level.centre) ** 2).sum(axis=1)
+    leverage = 1 + (level.radius**2 + remoteness) / (spreads[:, 0] + spreads[:, 1] + 1)
+
+    alike = evidence.pairing.surprise.of(objects, partners).clip(max=1)
+    loosely = evidence.weights * alike * (partners >= 0) / (1 + ((gaps * gaps).sum(axis=2) / LOOSE**2) ** 2)
+    middles, spreads, axes = _principal_axes(placed, loosely)
+    mine, shifts = (placed - middles[:, None]) @ axes, gaps @ axes
+    slopes = (loosely[:, None] @ (mine * shifts))[:, 0] / (loosely.sum(axis=1, keepdims=True) + 1e-9)
+    stretch = np.abs(slopes[:, 1:].sum(axis=1)) / (spreads[:, 1:].sum(axis=1) + 1)
+    return {
         "breadth": np.log1p(breadth),
-        "smaller_size": np.full(len(poses), np.log(n_src)),
-        "larger_size": np.full(len(poses), np.log(n_ref)),
-    }
-    return evidence | {
-        "misfit": misfit,
-        "constraint": np.minimum(np.log(breadth / MIN_BREADTH + 0.1), count + 0.5 - FREE_OBJECTS).clip(max=1),
+        "thickness": np.log1p(spreads[:, 0]),
+        "uncertainty": np.log(SCALES[evidence.account[2]] * np.sqrt(leverage / (count + 1))),
+        "stretch": np.log1p(stretch * level.radius),
+        "mirroring": -slopes[:, 0] / (spreads[:, 0] + 1),
+        "constraint": np.minimum(np.log(breadth / MIN_BREADTH + 0.1), count - MIN_PAIRED).clip(max=1),
     }
 
 
-def _log_ratios(odds: np.ndarray, expected: np.ndarray, in_place: float) -> np.ndarray:
-    """Per object, of "the same place" against "unrelated"."""
-    return np.log1p(in_place * (odds - expected))
+def _principal_axes(points: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Per pose: the weighted mean, the variances from the least up, and their axes as columns."""
+    shares = (weights / (weights.sum(axis=1, keepdims=True) + 1e-9))[:, None]
+    means = shares @ points
+    variances, axes = np.linalg.eigh((points - means).transpose(0, 2, 1) * shares @ (points - means))
+    return means[:, 0], variances.clip(0), axes
 
 
 def _squashed(log_ratio: np.ndarray) -> np.ndarray:
     """Linear near zero and logarithmic far from it, where more of the same adds little."""
-    return np.arcsinh(log_ratio / 10)
-
-
-def _breadth(centres: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Per row of weights, the spread of the centres across their longest axis."""
-    offsets = centres - (weights @ centres)[:, None]
-    scatter = (offsets.transpose(0, 2, 1) * weights[:, None]) @ offsets
-    return np.sqrt(np.abs(np.linalg.eigvalsh(scatter)[:, 1]))
+    return np.arcsinh(log_ratio / 8)

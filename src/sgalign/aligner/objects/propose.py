@@ -1,96 +1,76 @@
-"""Two maps as object centres: seeds grow into poses, which are judged by how far they beat chance."""
+"""Propose: rounds of seeds grow into poses, ranked by how far they beat the map's own repeats."""
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
 from sgalign.aligner.candidates import scattered
-from sgalign.aligner.level import ROUGH, Level
-from sgalign.aligner.objects import fitting
-from sgalign.aligner.objects.chance import Chance
-from sgalign.aligner.objects.prepared import Layout, Sites
-from sgalign.aligner.objects.seeds import SRC_NEIGHBOURS, grow_seeds
+from sgalign.aligner.level import ROUGH
+from sgalign.aligner.objects.chance import USUAL_SCALE
+from sgalign.aligner.objects.evidence import evidence_for
+from sgalign.aligner.objects.growing import NO_UP, grown
+from sgalign.aligner.objects.levels import ObjectLevel
+from sgalign.aligner.objects.pairing import STEP
+from sgalign.aligner.objects.seeds import all_seeds, anchors_of, likely_seeds
 from sgalign.aligner.stages import Proposals
-from sgalign.geometry.icp import RIGID, SYSTEM_SHAPE
-from sgalign.geometry.rigid import moved
+from sgalign.geometry.icp import make_damping
+from sgalign.geometry.rigid import scale_of
 
-TOLERANCE = 2.5  # noise lengths by which a distance may differ between the maps
-MISMATCH_SURPRISE = 0.3  # keeps a pair with different labels in play
-CONTEXT_WEIGHT = 0.25  # enough to order the seeds of one label
-LIKELY_ROUNDS = (0.7, 2.7, 8)  # where the rounds of the likeliest seeds end, in multiples of the reference's size
-LIKELY_ANCHORS = 200  # the source objects with the most telling labels, from which those seeds are drawn
-FIRST_BLIND_ROUND, LATER_BLIND_ROUNDS = 4, 16  # source objects, each tried against every reference object
-BLIND_ANCHORS = 64
-SETTLED_PER_ROUND = 12
-DAMPING_SHARE = 0.1
-POLISH_SCALES = (3, 2.5, 2, 1.5, 1.5, 1.5)  # from wide to narrow, so that nearby poses settle on one
-
-
-class ObjectLevel(Level[Layout]):
-    @cached_property
-    def chance(self) -> Chance:
-        return Chance.of(self.src, self.ref, self.affinity, 1.0)
+LIKELY_ANCHORS, CONFINED_ANCHORS = 2048, 64  # hints leave each anchor few partners, so few anchors are needed
+LIKELY_ROUNDS = (0, 1, 3, 8)  # where the rounds of the likeliest seeds end, in seeds per anchor
+BLIND_ANCHORS, BLIND_ROUND = 24, 6  # keypoints that are then tried against every other, in all and per round
+MAX_BLIND_SEEDS, BLIND_FROM = 300_000, 0.1  # a lesser effort ends before them
+GROWN_PER_ROUND = 10
+NATS_PER_OBJECT = 2.0  # about what one more paired object adds to the log ratio
+POLISH = np.array([(k * USUAL_SCALE, k * USUAL_SCALE, np.inf, 1) for k in (2.5, 2, 1.6, 1.3, 1.1, 1)], STEP)
+HALF_FITTING = 2.0  # the shift at which an object earns half its merit
+UNLIKE_MERIT, MISSING_MERIT = 0.4, -0.25  # of an object on one that looks different, and on none
 
 
 def propose(level: ObjectLevel, effort: float, warp: np.ndarray | None) -> Iterator[Proposals]:
-    src, ref, steps = level.src.sites, level.ref.sites, _outward_steps(level)
-    warped = (
-        src
-        if warp is None
-        else src._replace(centres=moved(warp, src.centres), distances=src.distances * abs(warp[0, 0]))
+    pairing, scale = level.pairings[0], 1.0 if warp is None else scale_of(warp)
+    grow = partial(
+        grown, pairing, count=GROWN_PER_ROUND, warp=warp, damping=make_damping(level.hints.free_scale or scale != 1)
     )
-    for seeds, weights in _seeds(level, effort):
-        poses, supports = grow_seeds(warped, ref, weights, seeds, TOLERANCE)
-        grown = np.flatnonzero(supports)
-        grown = grown[level.admits(poses[grown], 2 * ROUGH)] if warp is None else grown
-        best = grown[np.argsort(-supports[grown])[:SETTLED_PER_ROUND]]
-        poses = poses[best] if warp is None else poses[best] @ warp
-        yield _settled(level, src, poses, src.centres[seeds[best] // len(ref.centres)], steps, RIGID)
+    if warp is None:
+        grow = partial(
+            grow, up=NO_UP if level.up is None else np.array(level.up), admits=partial(level.admits, slack=2 * ROUGH)
+        )
+    for seeds, trusted in _rounds(level, effort, scale, confined=level.hints.confine and warp is None):
+        if len(poses := grow(seeds, trusted=trusted)):
+            evidence = evidence_for(pairing, poses, level.src.samples)
+            yield poses, (evidence.best - level.ref_repeats.log_ratios(evidence)) / NATS_PER_OBJECT
+
+
+def _rounds(level: ObjectLevel, effort: float, scale: float, confined: bool) -> Iterator[tuple[np.ndarray, bool]]:
+    """Batches of seeds, and whether to trust the objects' looks. The last ones do not, in case every label is wrong."""
+    pairing, mine, theirs = level.pairings[0], level.src.keypoints.centres, level.ref.keypoints.centres
+    allowed = (lambda anchors: level.admits_points(mine[anchors], theirs)) if confined else None
+    anchors = anchors_of(pairing, max(round(LIKELY_ANCHORS * effort * (not confined)), CONFINED_ANCHORS))
+    seeds = likely_seeds(pairing, anchors, allowed, scale)
+    for start, end in pairwise(LIKELY_ROUNDS):
+        if start <= effort * LIKELY_ROUNDS[-1]:
+            yield seeds[start * len(anchors) : end * len(anchors)], True
+    anchors = scattered(len(mine))[
+        : int(max(effort - BLIND_FROM, 0) / (1 - BLIND_FROM) * min(BLIND_ANCHORS, MAX_BLIND_SEEDS / len(theirs)))
+    ]
+    for start in range(0, len(anchors), BLIND_ROUND):
+        yield all_seeds(pairing, anchors[start : start + BLIND_ROUND], allowed), False
 
 
 def refine(level: ObjectLevel, poses: np.ndarray, among: np.ndarray | None, stretch: bool) -> np.ndarray:
-    steps = np.array([(level.chance.scale_m * factor, np.inf) for factor in POLISH_SCALES])
-    return _settled(level, level.src.sites, poses.copy(), np.zeros((len(poses), 3)), steps, level.damping(stretch))[0]
+    chosen = slice(None) if among is None else among
+    pivots = np.tile(
+        level.centre if among is None or not among.any() else level.samples[among].mean(axis=0), (len(poses), 1)
+    )
+    return level.pairings[0].refined(poses, level.src.samples[chosen], pivots, POLISH, level.damping(stretch))
 
 
 def merits(level: ObjectLevel, poses: np.ndarray) -> np.ndarray:
-    partners, squared = level.chance.partners(poses)
-    return (partners >= 0) / (1 + squared / 4)
-
-
-def _settled(
-    level: ObjectLevel, src: Sites, poses: np.ndarray, pivots: np.ndarray, steps: np.ndarray, damping: np.ndarray
-) -> Proposals:
-    earned, system = np.empty(len(poses)), np.empty(SYSTEM_SHAPE)
-    fitting.settle(
-        src, level.ref.sites, level.chance.odds, poses, pivots, steps, damping * DAMPING_SHARE, system, earned
-    )
-    return poses, earned
-
-
-def _seeds(level: ObjectLevel, effort: float) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Batches of seeds, each with the weights to grow them by. The last ones trust no label."""
-    n_src, n_ref = level.affinity.kind.shape
-    anchors, blind = level.src.sites.by_x[scattered(n_src)], BLIND_ANCHORS
-    weights = np.log1p(level.chance.surprise + np.float32(MISMATCH_SURPRISE))
-    weights += CONTEXT_WEIGHT * level.affinity.context
-    if weights.min() < weights.max():
-        telling = anchors[np.argsort(-weights.max(axis=1)[anchors], kind="stable")[:LIKELY_ANCHORS]]
-        ends = sorted({round(max(multiple * min(effort, 1), LIKELY_ROUNDS[0]) * n_ref) for multiple in LIKELY_ROUNDS})
-        order = np.argsort(-weights[telling].ravel(), kind="stable")[: ends[-1]]
-        for batch in np.split(telling[order // n_ref] * n_ref + order % n_ref, ends[:-1]):
-            yield batch, weights
-        blind = min(FIRST_BLIND_ROUND + n_src // 4, BLIND_ANCHORS)  # now only in case every label is wrong
-    anchors, weights[:] = anchors[: max(round(blind * effort), 1)], 1
-    for batch in np.split(anchors, range(FIRST_BLIND_ROUND, len(anchors), LATER_BLIND_ROUNDS)):
-        yield (batch[:, None] * n_ref + np.arange(n_ref)).ravel(), weights
-
-
-def _outward_steps(level: ObjectLevel) -> np.ndarray:
-    """From a seed's neighbourhood outwards, doubling the reach, until it spans the source."""
-    sites, scale = level.src.sites, level.chance.scale_m
-    reach = 2 * np.median(sites.distances[:, :SRC_NEIGHBOURS][:, -1]) + 1
-    doublings = int(np.log2(1 + (sites.sorted_x[-1] - sites.sorted_x[0]) / reach))
-    outwards = [(2 * scale, reach * 2**k) for k in range(doublings + 1)]
-    return np.array([*outwards, (1.5 * scale, np.inf)])
+    pairing = level.pairings[0]
+    objects, partners, gaps, inside = pairing.pairs(poses, level.src.samples)
+    fit = (partners >= 0) / (1 + (gaps * gaps).sum(axis=2) / HALF_FITTING**2)
+    looks = pairing.surprise.of(objects, partners).clip(UNLIKE_MERIT, 1)
+    return level.src.sites.weights[objects] * (fit * looks + (1 - fit) * inside * MISSING_MERIT)
