@@ -11,8 +11,10 @@ from sgalign import InputError, Scene, save
 from sgalign.benchmark import open_benchmark
 from sgalign.benchmark.prepare import prepare
 from sgalign.benchmark.recipe import Recipe
-from sgalign.benchmark.runner import score
+from sgalign.benchmark.runner import evaluate, score
 from sgalign.geometry.rigid import make_pose, moved, random_pose
+from sgalign.methods import baselines
+from sgalign.methods.controls import position
 from sgalign.synthetic import make_pair, make_room, object_map
 
 PAIR = make_pair(0, scene=make_room(0, points_per_m2=150))
@@ -87,7 +89,7 @@ def test_a_bad_line_is_named(listing, tmp_path, line, cause):
         prepare(listing(line), tmp_path / "bench")
 
 
-def test_3dmatch_is_read_as_downloaded_and_scored_by_its_own_test_and_scene_means(tmp_path):
+def test_3dmatch_is_read_as_downloaded_and_scored_by_its_own_test_and_scene_means(tmp_path, monkeypatch):
     rng = np.random.default_rng(0)
     cloud, information = Scene.from_points(rng.random((300, 3))), np.diag([1, 1, 1, 0, 0, 100.0])
     for scene, count in (("small", 3), ("large", 4)):
@@ -111,6 +113,12 @@ def test_3dmatch_is_read_as_downloaded_and_scored_by_its_own_test_and_scene_mean
 
     summary = scored(tmp_path / "bench", tmp_path / "run", turned)
     assert (summary["rr"], summary["scene_mean"]) == (25, {"rr": 50, "best_rr": 50})
+    origins = []
+    monkeypatch.setattr(
+        baselines, "kiss", lambda a, b, settings: origins.append(baselines._origin(a)) or position(a, b)
+    )
+    evaluate(tmp_path / "bench", tmp_path / "peer", "kiss")
+    assert np.array_equal(origins, np.zeros((4, 3)))
     with pytest.raises(InputError, match="no list of 3DLoMatch"):
         prepare(tmp_path / "root", tmp_path / "low", Recipe(conditions=("3dlomatch",)))
 

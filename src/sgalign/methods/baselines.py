@@ -81,7 +81,7 @@ def _with_fpfh(o3d: Any, scene: Scene, voxel_m: float) -> tuple[Any, Any]:
     around = o3d.geometry.KDTreeSearchParamHybrid
     cloud = o3d.geometry.PointCloud(o3d.utility.Vector3dVector(_centred(scene))).voxel_down_sample(voxel_m)
     cloud.estimate_normals(around(NORMAL_RADIUS * voxel_m, NORMAL_NEIGHBOURS))
-    cloud.orient_normals_towards_camera_location(np.zeros(3))  # a room is scanned from inside
+    cloud.orient_normals_towards_camera_location(np.zeros(3))
     search = around(FEATURE_RADIUS * voxel_m, FEATURE_NEIGHBOURS)
     return cloud, o3d.pipelines.registration.compute_fpfh_feature(cloud, search)
 
@@ -92,12 +92,17 @@ def _both_are_clouds(src: Scene, ref: Scene) -> bool:
 
 def _centred(scene: Scene) -> np.ndarray:
     """The libraries work in single precision, which map coordinates would overwhelm."""
-    return scene.points - scene.points.mean(axis=0)
+    return scene.points - _origin(scene)
+
+
+def _origin(scene: Scene) -> np.ndarray:
+    """Both turn their normals towards the origin, so it is put where the sensor stood, or else in the middle."""
+    return (scene.points if scene.viewpoints is None else scene.viewpoints).mean(axis=0)
 
 
 def _decided(src: Scene, ref: Scene, T_centred: np.ndarray, inliers: int, bar: int, settings: Settings) -> Alignment:
     """The confidence is a score that rises with the inliers, and no probability. A refusal keeps the ranking."""
-    T = make_pose(None, ref.points.mean(axis=0)) @ T_centred @ make_pose(None, -src.points.mean(axis=0))
+    T = make_pose(None, _origin(ref)) @ T_centred @ make_pose(None, -_origin(src))
     confidence = float(inliers / (inliers + bar))
     found = replace(nearest_centroids(src, ref, T), confidence=confidence, hypotheses=(Hypothesis(T, confidence),))
     if confidence >= settings.min_confidence:

@@ -26,7 +26,7 @@ from sgalign.benchmark.storing.opening import open_benchmark
 from sgalign.benchmark.storing.predictions import MISSING, Answer, stored_answer
 from sgalign.benchmark.storing.rows import Anchor, Row, Status
 from sgalign.errors import InputError
-from sgalign.methods import UNTRAINED, load_batch_method
+from sgalign.methods import BASELINES, UNTRAINED, load_batch_method
 from sgalign.methods.plugins import BatchMethod, find_function
 from sgalign.methods.registration import Extractor, pose_from_ranking
 from sgalign.result import Alignment
@@ -89,6 +89,8 @@ class Evaluation:
     def _method(self) -> BatchMethod:
         assert self.method is not None
         method = load_batch_method(self.method, self.settings, self.weights)
+        if self.method in BASELINES and self._benchmark.description.protocol == "3dmatch":
+            return lambda pairs: method([(_seen_from_origin(src), _seen_from_origin(ref)) for src, ref in pairs])
         return blinded_method(method) if self._benchmark.shares_ids else method
 
     def _outcomes(self, tasks: Sequence[Task], method: BatchMethod | None) -> list[CaseResult]:
@@ -177,6 +179,11 @@ class Evaluation:
     def _was_trained_on(self, case: Case) -> bool:
         """An official folder without 3RScan.json calls each scan a room."""
         return case.room in self.trained_rooms or case.scan in self.trained_rooms
+
+
+def _seen_from_origin(scene: Scene) -> Scene:
+    """A 3DMatch fragment is in its camera's frame. The baselines need to be told, and lose much recall otherwise."""
+    return replace(scene, viewpoints=np.zeros((1, 3)))
 
 
 def _plain(tallies: scoring.Tallies) -> scoring.Tallies:
