@@ -148,7 +148,7 @@ def _generated(family: str, data: Path, rng: Rng) -> Iterator[Example]:
     viewers = [view(make(rng), rng=np.random.default_rng(seed)) for _ in range(2)]  # one sensor for both places
     scans, stranger = [viewers[0]() for _ in range(5)], cache(viewers[1])
     for a, b in rng.permutation(list(combinations(range(5), 2))):
-        relation = "strangers" if rng.random() < STRANGERS else "overlap"
+        relation = "strangers" if rng.random() < STRANGERS * (1.8 if family == "repeating" else 1) else "overlap"
         pair = scans[a], stranger() if relation == "strangers" else scans[b]
         if min(len(scan.points) for scan in pair) < 500:
             continue
@@ -191,6 +191,6 @@ KIND = Kind(
     FAMILIES,
     CONTRADICTIONS,
     30_000,
-    Recipe((32, 16), 4, 3000, 128, 0.1, 0.1, True),
+    Recipe((32, 16), 4, 2000, 256, 0.5, 0.2, True),
     Recipe((24, 8), 1, 4000, 1024, 0.02, 0.03, False),
 )

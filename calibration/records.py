@@ -43,7 +43,7 @@ def records_of(example: Example, stages: Stages) -> tuple[list[Record], list[Rec
     inputs = (ref, src, affinity.swapped(), hints.swapped()) if swapped else (src, ref, affinity, hints)
     after_levels = [found for found in search(stages, *inputs, settings) if found]
     poses, nodes = [], []
-    for found in after_levels[-1 if hints.free_scale else 0 :]:
+    for found in after_levels:
         errors = np.array([example.error(inverse(c.T_ref_from_src) if swapped else c.T_ref_from_src) for c in found])
         values = {name: np.array([c.batch[name][c.index] for c in found]) for name in found[0].batch}
         poses.append(_record(example, values, errors))

@@ -24,7 +24,7 @@ RELATIONS = {"overlap": 0.58, "apart": 0.25, "strangers": 0.17}
 MOST_OVERLAP = {0.2: 1, 0.3: 1, 0.5: 1, 1.0: 1}
 LABELLINGS = {"labelled": 0.23, "nameless": 0.13, "predicted": 0.19, "misnamed": 0.03, "bare": 0.42}
 NOISES_M = {0.0: 0.4, 0.01: 0.5, 0.02: 0.07, 0.03: 0.03}
-DRIFTS_M = {0.0: 0.5, 0.01: 0.2, 0.02: 0.2, 0.035: 0.1}
+DRIFTS_M = {0.0: 0.42, 0.01: 0.14, 0.02: 0.22, 0.03: 0.14, 0.045: 0.08}
 SHELL = ("floor", "wall", "ceiling")
 CHANGED, OTHER_SENSOR, THINNED, WHOLE_SCAN, OTHER_SCAN, HALVED = 0.15, 0.2, 0.06, 0.05, 0.55, 0.55
 
@@ -157,7 +157,7 @@ def _sensed(
     scan: Scan,
     seen: np.ndarray,
     changed: bool,
-    drifts: bool,
+    one_scan: bool,
     noise_m: float,
     drift_m: float,
     most_points: float,
@@ -166,8 +166,11 @@ def _sensed(
     part = sampled(Excerpt.of(scan.scene), seen, rng, min(most_points / seen.sum(), 1))
     if changed:
         part = degrading.remove_objects(degrading.move_objects(part, 0.12, rng), 0.04 * rng.integers(2), rng)
-    if drifts and drift_m:
-        part = degrading.add_drift(part, drift_m, rng)
+    if drift_m:
+        part = degrading.add_drift(replace(part, origin=part.scene), drift_m * (1 if one_scan else 0.5), rng)
+        part = replace(part, origin=scan.scene)
+        middle = part.scene.points.mean(axis=0)  # a depth camera's own scale is a percent or two off
+        part = part.with_vertices(middle + (part.scene.points - middle) * rng.normal(1, drift_m / 3))
     return degrading.add_noise(part, noise_m, rng) if noise_m and not scan.whole else part
 
 

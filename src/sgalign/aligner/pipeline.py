@@ -1,6 +1,5 @@
 """The default aligner: the graph guides a search for the pose, and the pose settles the matches."""
 
-from collections import deque
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -94,7 +93,7 @@ def weigh(stages: Stages, src: Scene, ref: Scene, affinity: Affinity, hints: Hin
         return Weighed([], False, Verdict(np.empty(0), obstacle))
     swapped = stages.src_is_larger(src, ref, hints, settings)
     inputs = (ref, src, affinity.swapped(), hints.swapped()) if swapped else (src, ref, affinity, hints)
-    (found,) = deque(search(stages, *inputs, settings), 1) or [[]]
+    *_, found = search(stages, *inputs, settings)
     weighed = Weighed(found, swapped, Verdict(np.empty(0), NOTHING_FOUND))
     if not found:
         return weighed

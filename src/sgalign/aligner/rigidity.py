@@ -13,9 +13,12 @@ from sgalign.geometry.sampling import farthest_points
 
 MIRROR = np.diag([-1.0, 1.0, 1.0, 1.0])
 WARPS = (MIRROR, scaling(1.25), scaling(0.8))  # refinement closes the last tenth of a scale
-WARP_EFFORT = 0.06  # what is really a mirror image, or of another scale, is found at once
+WARP_EFFORT = 0.07  # what is really a mirror image, or of another scale, is found at once
 REFLECTIONS = np.array([[-1, 1, 1], [1, -1, 1], [1, 1, -1], [-1, -1, -1]])
 CLEAR_SHARE, CLEAR_SIGMAS = 0.15, 3.0  # a fit is clearly better by this share of the merit and these standard errors
+CLEAR_MOVE = 1.2  # tolerances; a deformation that moves the pose by less needs more than that share
+LEAST_STRETCH = 0.025
+SETTLING_STEPS = 6  # refinements that take a scale from clearly off to its true value
 PATCHES, LEAST_PATCH = 6, 8  # into which the source is cut to let it bend, and the samples that each needs
 PATCH_OVERLAP = 1.4  # a patch is refined with a margin of its neighbours
 FITTING_SHARE = 0.6  # of the best patch's merit per sample: a patch with less has only slid somewhere
@@ -50,21 +53,30 @@ def deformation(stages: Stages, found: list[Candidate], plausible: bool) -> Defo
         )
 
     merits, mirrors = stages.merits(level, trials), np.linalg.det(trials) < 0
-    shifts = np.array([abs(scale_of(T) / scale_of(best.T) - 1) * level.radius for T in trials])
-    telling = np.array([_clearly_better(each, rigid) for each in merits]) & (mirrors | (shifts > stages.tolerance / 3))
+    shifts = [np.inf if mirror else rmse_m(T, best.T, level.samples) for T, mirror in zip(trials, mirrors, strict=True)]
+    telling = np.array(
+        [_clearly_better(each, rigid, shift / stages.tolerance) for each, shift in zip(merits, shifts, strict=True)]
+    )
+    telling &= mirrors | (np.abs(np.linalg.det(trials) / np.linalg.det(best.T) - 1) > 3 * LEAST_STRETCH) & (
+        not level.hints.free_scale
+    )
     winner = max(scored(stages, level, trials[telling]), key=lambda candidate: candidate.log_odds, default=None)
     if winner is not None and winner.log_odds > max(min(best.log_odds, 5) - 1, 1):
         mirrored = bool(np.linalg.det(winner.T) < 0)
-        return Deformation(scale_of(winner.T_ref_from_src), stretched=not mirrored, mirrored=mirrored)
+        T = winner.T[None]
+        for _ in range(0 if mirrored else SETTLING_STEPS):
+            T = stages.refine(level, T, None, True)
+        return Deformation(scale_of(level.scene_poses(T[0])), stretched=not mirrored, mirrored=mirrored)
     symmetric = any(not _clearly_better(rigid, each) for each in merits[mirrors])
     return Deformation(
         scale, symmetric=symmetric, bend_deg=_bend_deg(stages, level, best.T, rigid) if plausible else 0.0
     )
 
 
-def _clearly_better(merits: np.ndarray, than: np.ndarray) -> bool:
-    gains = merits - than
-    return bool(gains.sum() > max(CLEAR_SHARE * than.clip(0).sum(), CLEAR_SIGMAS * np.sqrt(gains @ gains)))
+def _clearly_better(merits: np.ndarray, than: np.ndarray, tolerances_moved: float = np.inf) -> bool:
+    """Every real sensor distorts a little. So the less a deformation moves the pose, the more it must explain."""
+    gains, share = merits - than, CLEAR_SHARE * max(1, (CLEAR_MOVE / (tolerances_moved + 1e-6)) ** 2)
+    return bool(gains.sum() > max(share * than.clip(0).sum(), CLEAR_SIGMAS * np.sqrt(gains @ gains)))
 
 
 def _reflections(level: Level, T: np.ndarray, merits: np.ndarray) -> np.ndarray:
@@ -94,15 +106,15 @@ def _bend_deg(stages: Stages, level: Level, T: np.ndarray, rigid: np.ndarray) ->
     patches, near = distances.argmin(axis=1), distances <= PATCH_OVERLAP * distances.min(axis=1, keepdims=True)
     first = int(np.bincount(patches, rigid, PATCHES).argmax())
     poses = {first: stages.refine(level, T[None], near[:, first], False)[0]}
-    wanted, bent, drift = FITTING_SHARE * rigid[patches == first].mean(), rigid.copy(), 0.0
+    wanted, bent, drifts = FITTING_SHARE * rigid[patches == first].mean(), rigid.copy(), np.zeros(len(samples))
     untried = {(between[patch, first], patch, first) for patch in range(PATCHES) if patch != first}
     while untried:
         _, patch, neighbour = min(untried)
         own, inside = stages.refine(level, poses[neighbour][None], near[:, patch], False), patches == patch
         merits, untried = stages.merits(level, own)[0, inside], {link for link in untried if link[1] != patch}
         if inside.any() and merits.mean() > wanted:
-            poses[patch], bent[inside], drift = own[0], merits, max(drift, rmse_m(own[0], T, samples[inside]))
+            poses[patch], bent[inside], drifts[inside] = own[0], merits, rmse_m(own[0], T, samples[inside])
             untried |= {(between[other, patch], other, patch) for _, other, _ in untried}
-    if drift < stages.tolerance or not _clearly_better(bent, rigid):
+    if not _clearly_better(bent, rigid, np.sqrt(np.mean(drifts**2)) / stages.tolerance):
         return 0.0
     return max(angle_deg(inverse(a) @ b) for a in poses.values() for b in poses.values())

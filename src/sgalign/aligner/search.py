@@ -23,12 +23,12 @@ MAX_CANDIDATES, CARRIED = 24, 10  # that are kept, and that go on to a finer lev
 def search(
     stages: Stages, src: Scene, ref: Scene, affinity: Affinity, hints: Hints, settings: Settings
 ) -> Iterator[list[Candidate]]:
-    """After each level, the distinct candidates so far, best first. A finer level has the last word on them."""
+    """The distinct candidates, best first; and again after each finer level, which has the last word on them."""
     found: list[Candidate] = []
     for level in stages.prepare(src, ref, affinity, hints, settings):
-        yield (found := _search_level(stages, level, found, settings.effort))
-        if is_decisive(found):
-            return
+        if is_decisive(found := _search_level(stages, level, found, settings.effort)):
+            break
+    yield found
     while found and not is_decisive(found):
         if (finer := stages.finer(src, ref, found[0].level, settings, chances(found).sum() > PROMISING)) is None:
             return

@@ -31,7 +31,7 @@ class Stages:
     obstacle: Callable[[Scene, Scene, Hints, Settings], str | None]
     """Why the scenes cannot be compared at all."""
     prepare: Callable[[Scene, Scene, Affinity, Hints, Settings], Iterator[Level]]
-    """The levels to search, one after the other, until a pose is decisive: one, or one per guess of a free scale."""
+    """The levels to search, one after the other, until a pose is decisive. Their candidates compete."""
     finer: Callable[[Scene, Scene, AnyLevel, Settings, bool], Level | None]
     """The level to go on to, if any, given whether some pose so far is promising."""
     propose: Callable[[AnyLevel, float, np.ndarray | None], Iterator[Proposals]]

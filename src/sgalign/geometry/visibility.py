@@ -34,7 +34,7 @@ class Visibility(NamedTuple):
     ranges: np.ndarray
     """Per viewpoint and pixel, the range to the first surface; infinite where none was seen."""
     single_stop: bool
-    """Whether the one viewpoint is where the sensor stood, as given or as the density shows."""
+    """Whether the density shows a raw scan from one spot."""
 
 
 def build_visibility(
@@ -42,8 +42,9 @@ def build_visibility(
 ) -> Visibility:
     """From surfels, their point counts and any given viewpoints. Turns each normal, in place, towards its viewpoint."""
     extent = high - low + 1
-    stop = single_stop(points, normals, counts) if len(given) == 0 else given[0] if len(given) == 1 else None
-    shape = np.minimum(np.ceil(extent / TILE), MAX_TILES_PER_AXIS if stop is None else 1).astype(int)
+    stop = single_stop(points, normals, counts)
+    one_tile = stop is not None or len(given) == 1
+    shape = np.minimum(np.ceil(extent / TILE), 1 if one_tile else MAX_TILES_PER_AXIS).astype(int)
     groups, tiles = [np.arange(len(points))], np.ones(shape, np.int32)
     if tiles.size > 1:
         tile = np.ravel_multi_index(((points - low) * (shape / extent)).astype(int).T, shape, mode="clip")
@@ -55,7 +56,7 @@ def build_visibility(
         some = members[:: len(members) // SAMPLE + 1]
         viewpoints[index] = facing_spot(points[some], normals[some]) if stop is None else stop
         gaps = np.linalg.norm(given - viewpoints[index], axis=1)
-        if gaps.min(initial=np.inf) < TILE:
+        if gaps.min(initial=np.inf) < (np.inf if one_tile else TILE):
             viewpoints[index] = given[gaps.argmin()]
         _draw(points, normals, members, tuple(viewpoints[index]), ranges[index])
     return Visibility(tiles, tuple(low), tuple(shape / extent), viewpoints, ranges, stop is not None)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from sgalign.aligner.clouds.measure import SOLID_AREA
-from sgalign.aligner.clouds.outcomes import Outcome, classify
+from sgalign.aligner.clouds.outcomes import CONTRADICTION, classify
 from sgalign.aligner.clouds.prepared import Cloud
 from sgalign.aligner.level import Level
 from sgalign.aligner.nodes import label_trust, shortlist, squared_distances
@@ -16,8 +16,6 @@ from sgalign.geometry.vectors import dot, place, row, sub, turn, unit
 ON, NEAR = 0.6, 1.0  # widths of the kernels for lying on a surfel, and for continuing its surface
 GRAZE = 0.05  # the least contact that counts as touching
 THINNEST = 0.3  # extents below this are noise
-VACATED = np.zeros(len(Outcome))
-VACATED[[Outcome.EXPOSED, Outcome.FLOATING]], VACATED[[Outcome.OFFSET, Outcome.CROSSING]] = 1.0, 0.5
 
 
 def measure_nodes(level: Level[Cloud], T: np.ndarray) -> tuple[np.ndarray, Measurements]:
@@ -78,7 +76,9 @@ def measure_nodes(level: Level[Cloud], T: np.ndarray) -> tuple[np.ndarray, Measu
 def _vacated(own: Cloud, other: Cloud, T: np.ndarray) -> np.ndarray:
     """Per node, the share of it whose place the other scan shows to be empty or different."""
     outcomes = classify(own, other, T)[0]
-    return np.bincount(own.surface.nodes, VACATED[outcomes], len(own.areas))[:-1] / (own.areas[:-1] + SOLID_AREA / 2)
+    return np.bincount(own.surface.nodes, CONTRADICTION[outcomes], len(own.areas))[:-1] / (
+        own.areas[:-1] + SOLID_AREA / 2
+    )
 
 
 @lean_kernel

@@ -17,7 +17,9 @@ from sgalign.settings import Settings
 
 MIN_SURFELS = 150
 MAX_SEARCH_SURFELS, MAX_FINISH_SURFELS = 400_000, 60_000  # of the source, beyond which no finer level is taken
-EXTRA_LEVEL_EFFORT = 0.4  # at a finer level, or at each guess of a free scale
+COARSER_RUNGS, COARSER_EFFORT, LEAST_COARSER_SURFELS = 2, 0.25, 400  # a second try, for noisy or distorted scans
+FINISH_POINTS = 5.0  # per voxel, that a finer finish needs; each further one needs four times as many
+EXTRA_LEVEL_EFFORT = 0.6  # at a finer level, or at each guess of a free scale
 USUAL_POINTS, MAX_EFFORT = 25_000, 2.0  # a cloud that took longer to prepare is worth a longer search
 SCALE_STEPS = (0, 1, -1, 2, -2, 3, -3, 4, -4, 5, -5, 6, -6)  # the maps' areas may differ eightfold
 SCALE_STEP = 2**0.25  # votes bear half of this
@@ -59,6 +61,9 @@ def prepare(src: Scene, ref: Scene, affinity: Affinity, hints: Hints, settings: 
         voxel_m = resolution.voxel_m_for((src, ref), settings)
         effort = float(np.clip(np.sqrt(len(src.points) / USUAL_POINTS), 1, MAX_EFFORT))
         yield _level(cloud_of(src, voxel_m), cloud_of(ref, voxel_m), affinity, hints, effort)
+        coarser_m = resolution.voxel_at(resolution.rung_of(voxel_m) + COARSER_RUNGS)
+        if settings.voxel_m is None and resolution.surfel_count(src, coarser_m) >= LEAST_COARSER_SURFELS:
+            yield _level(cloud_of(src, coarser_m), cloud_of(ref, coarser_m), affinity, hints, COARSER_EFFORT * effort)
 
 
 def finer(src: Scene, ref: Scene, level: Level[Cloud], settings: Settings, promising: bool) -> Level[Cloud] | None:
@@ -83,17 +88,16 @@ def finer(src: Scene, ref: Scene, level: Level[Cloud], settings: Settings, promi
 def finish(
     src: Scene, ref: Scene, level: Level[Cloud], T: np.ndarray, settings: Settings
 ) -> tuple[Level[Cloud], np.ndarray, np.ndarray]:
+    points_per_voxel = FINISH_POINTS
     while True:
         T, H, residual, pairs = icp.finish(level.src.surface, level.ref.surface, T, level.damping())
         halves = level.src.voxel_m / 2, level.ref.voxel_m / 2
-        if settings.voxel_m is not None or not _supported(
-            src, ref, *halves, MAX_FINISH_SURFELS, resolution.FINER_POINTS
-        ):
+        if settings.voxel_m is not None or not _supported(src, ref, *halves, MAX_FINISH_SURFELS, points_per_voxel):
             return level, T, H / (max(residual, MIN_RESIDUAL) ** 2 * (1 + pairs / INDEPENDENT_SURFELS))
         ours, theirs = cloud_of(src, halves[0]), cloud_of(ref, halves[1])
         frames = ours.T_voxels_from_scene, theirs.T_voxels_from_scene
         finer = Level(ours, theirs, level.affinity, level.hints, *frames, 2 * level.samples)
-        level, T = finer, finer.own_poses(level.scene_poses(T))
+        level, T, points_per_voxel = finer, finer.own_poses(level.scene_poses(T)), 4 * points_per_voxel
 
 
 def _supported(
@@ -132,7 +136,7 @@ def _scale_guesses(src: Scene, ref: Scene, settings: Settings) -> Iterator[tuple
 
 
 def _level(src: Cloud, ref: Cloud, affinity: Affinity, hints: Hints, effort: float) -> CloudLevel:
-    among = REPEATED_SALIENCE + novelty_of(src, ref)[:, 0] if len(repeats_of(ref).poses) else True
+    among = REPEATED_SALIENCE + novelty_of(src, ref).sum(axis=1) if len(repeats_of(ref).poses) else True
     rows = src.sample(SAMPLES * (1 + len(src) // MAX_ROOM_AREA), among)
     frames = src.T_voxels_from_scene, ref.T_voxels_from_scene
     return CloudLevel(src, ref, affinity, hints, *frames, src.surface.points[rows], effort, rows=rows)

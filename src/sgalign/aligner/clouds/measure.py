@@ -25,7 +25,15 @@ _SHARES = [f"{kind}_{outcome.name.lower()}" for outcome in list(Outcome)[:-1] fo
 CONTRADICTIONS = (
     *(f"{kind}_{outcome}" for kind in CLASSES for outcome in ("exposed", "floating")),
     *(f"{kind}_{outcome}" for kind in ("plain", "detail") for outcome in ("offset", "crossing")),
-    *("exposed_runs", "askew_runs", "exposed_lesser", "exposed_greater", "exposed_objects", "torn_objects"),
+    *(
+        "odd_miss_runs",
+        "exposed_runs",
+        "askew_runs",
+        "exposed_lesser",
+        "exposed_greater",
+        "exposed_objects",
+        "torn_objects",
+    ),
     *("different_plain", "different_detailed", "off_prior"),
 )
 """The measurements that must never raise the odds."""
@@ -53,6 +61,7 @@ def measure(level: Level[Cloud], poses: np.ndarray) -> Measurements:
         "smaller_area": np.log(len(src)),
         "larger_area": np.log(len(ref)),
         "repeated_share": repeats.share,
+        "self_misfit": np.log(repeats.misfit),
         "repeats": np.log1p(len(repeats.poses)),
         "labelled": min(1 - cloud.areas[-1] / len(cloud) for cloud in (src, ref)),
     }
@@ -76,6 +85,10 @@ def _surfaces(there: Tally, back: Tally, src_area: int, ref_area: int) -> dict[s
         "ref_covered": own_inliers[1] / ref_area,
         "clutter": sums["clutter"] + FEW,
         "novel_runs": sums["novel_runs"] + 0.3,
+        "odd_runs": sums["odd_runs"] + 0.03,
+        "odd_miss_runs": sums["odd_miss_runs"] + 0.03,
+        "ripple": sums["ripple"] / detail + 0.01,
+        "mean_offset": sums["detail_offset"] / detail + 0.01,
         "exposed_runs": (sums["exposed_runs"] + 0.3) / (plain + detail),
         "askew_runs": (sums["askew_runs"] + 0.3) / (plain + detail),
         "exposed_lesser": np.minimum(*exposed),

@@ -29,6 +29,9 @@ class Outcome(IntEnum):
 TIGHT_GAP, CLOSE_GAP, LOOSE_GAP = 0.12, 0.35, 0.8
 EXPOSED_DEPTH, FLOATING_DEPTH = 2.0, 6.0
 BEHIND_DEPTHS = (5.0, 20.0)
+CONTRADICTION = np.zeros(len(Outcome), np.float32)
+"""How firmly each outcome says that the other scan has something else there."""
+CONTRADICTION[[Outcome.EXPOSED, Outcome.FLOATING, Outcome.OFFSET, Outcome.CROSSING]] = 1.0, 1.0, 0.8, 0.3
 
 # What a sample earns by outcome: on a plain surface, on detail, and per unit of affinity. Rounded from a fit that ranks
 # right proposals above wrong ones.

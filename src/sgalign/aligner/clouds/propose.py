@@ -18,7 +18,7 @@ from sgalign.geometry import icp
 from sgalign.geometry.rigid import moved, scale_of
 
 FIRST_ROUND, LATER_ROUNDS = 32, 64  # anchors; the first round settles nine overlapping pairs in ten
-ANCHOR_BUDGET = 224
+ANCHOR_BUDGET = 160
 SAMPLES = 800  # surfels on which the best proposals are polished
 PATCH_RADIUS = 40.0  # about a room
 PATCHES_PER_ROOM, MAX_PATCHES = 8, 24  # patches per MAX_ROOM_AREA of source, since a small overlap must be hit

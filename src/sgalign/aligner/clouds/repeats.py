@@ -6,14 +6,14 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from sgalign.aligner.candidates import APART, Suppression, scattered
-from sgalign.aligner.clouds.outcomes import Outcome, classify_all
+from sgalign.aligner.clouds.outcomes import CONTRADICTION, Outcome, classify_all
 from sgalign.aligner.clouds.prepared import Cloud
 from sgalign.aligner.clouds.rough import NEUTRAL, POLISH_SCALES, PROBES, tried
 from sgalign.aligner.clouds.voting import vote
 from sgalign.geometry import icp
 
 QUICK, THOROUGH = (10, 3), (64, 12)  # anchors and self-alignments: for any cloud, and for one that seems to repeat
-REPEATING = 0.42  # the share of its detail that a self-alignment must reproduce for that
+REPEATING = 0.43  # the share of its detail that a self-alignment must reproduce for that
 SAMPLES = 300
 
 
@@ -23,8 +23,10 @@ class Repeats:
     """Each with its inverse; none in an ordinary place."""
     share: float
     """Of the detail, that the best self-alignment reproduces."""
+    misfit: float
+    """Contradicted detail per reproduced detail, over the self-alignments: how a wrong pose fares here."""
     novelty: np.ndarray
-    """Per surfel, from 0 to 1: that no self-alignment reproduces it; and that besides they contradict it."""
+    """Per surfel, from 0 to 1: that no self-alignment reproduces it; and how regularly they contradict it."""
 
 
 _found: WeakKeyDictionary[Cloud, Repeats] = WeakKeyDictionary()
@@ -59,12 +61,15 @@ def _self_align(cloud: Cloud, anchor_count: int, pose_count: int) -> Repeats:
     poses = poses[suppression.pick(poses, -np.arange(len(poses)), len(poses))]
 
     rows = np.flatnonzero(cloud.surface.plainness < 1)
-    outcomes, detail = classify_all(cloud, cloud, poses, rows)[0], 1 - cloud.surface.plainness[rows]
-    reproduced = outcomes <= Outcome.LOOSE
-    contradicted = ~reproduced & (outcomes <= Outcome.FLOATING)
-    shares = reproduced @ detail**2 / (detail @ detail + 1e-9)
-    novelty = np.zeros((len(cloud), 2), np.float32)
-    novelty[rows, 0] = detail * 0.25 ** reproduced.sum(axis=0)
-    novelty[rows, 1] = novelty[rows, 0] * contradicted.sum(axis=0) / max(len(poses), 1)
+    detail, flatness = 1 - cloud.surface.plainness[rows], cloud.surface.flatness[rows]
+    outcomes, weights = classify_all(cloud, cloud, poses, rows)[0], detail**2 * flatness
+    shares = (outcomes <= Outcome.LOOSE) @ weights / (weights.sum() + 1e-9)
     share = float(shares.max(initial=0))
-    return Repeats(poses[(shares > share / 3) & (share > REPEATING)], share, novelty)
+    outcomes = outcomes[shares >= share / 2] if share > REPEATING else outcomes
+    reproduced = (outcomes <= Outcome.LOOSE).sum(axis=0)
+    contradicted = CONTRADICTION[outcomes].sum(axis=0)
+    novelty = np.zeros((len(cloud), 2), np.float32)
+    novelty[rows, 0] = detail * 0.25**reproduced
+    novelty[rows, 1] = detail * (contradicted / (contradicted + reproduced + 1)) ** 2
+    misfit = (contradicted @ detail + 1) / (reproduced @ detail + 1)
+    return Repeats(poses[(shares > share / 3) & (share > REPEATING)], share, misfit, novelty)

@@ -13,22 +13,29 @@ from sgalign.settings import Settings
 
 RUNG_0_M, RUNGS_PER_OCTAVE = 0.08, 3
 MOST_SURFELS = 2600  # of the smaller cloud: enough to show its shape, and few enough to search in milliseconds
+MAX_COMPROMISE = 3  # rungs by which a small cloud gives way to a large one, which shows it less finely
+AMPLE_POINTS = 4.0  # per voxel, for steady normals; that is worth up to half of the surfels
 SEARCH_POINTS = 1.5  # per voxel, below which a cloud is dust at that size
 FINER_POINTS = 2.5  # per voxel, below which a finer level shows nothing new
 MAX_STEPS = 24  # along the ladder from any start: a cloud of copies of a few points never fills more voxels
 
 
 def voxel_m_for(scenes: Sequence[Scene], settings: Settings) -> float:
-    """The voxel size that suits the smaller clouds and that the sparser ones support, unless the caller has set one."""
+    """The voxel size that suits the clouds, above all the smaller and the sparser, unless the caller has set one."""
     clouds = [scene for scene in scenes if scene.has_points]
     if settings.voxel_m is not None or not clouds:
         return settings.voxel_m or RUNG_0_M
-    rung = median_low(map(natural_rung, clouds))
+    rungs = [natural_rung(scene) for scene in clouds]
+    rung = median_low(rungs) + min((median_high(rungs) - median_low(rungs) + 1) // 2, MAX_COMPROMISE)
     return voxel_at(median_high(supported_rung(scene, rung) for scene in clouds))
 
 
 def voxel_at(rung: float) -> float:
     return RUNG_0_M * 2 ** (rung / RUNGS_PER_OCTAVE)
+
+
+def rung_of(voxel_m: float) -> int:
+    return round(RUNGS_PER_OCTAVE * math.log2(voxel_m / RUNG_0_M))
 
 
 def natural_voxel_m(scene: Scene) -> float:
@@ -40,10 +47,10 @@ def natural_rung(scene: Scene) -> int:
     def find() -> int:
         frame = frame_of(scene)
         _, width, length = np.sort(frame.high - frame.low) + 1e-9
-        rung = round(
-            RUNGS_PER_OCTAVE * math.log2(math.sqrt(length * max(width, length / 20) / MOST_SURFELS) / RUNG_0_M)
+        rung = rung_of(math.sqrt(length * max(width, length / 20) / MOST_SURFELS))
+        most = min(
+            np.clip(len(scene.points) / AMPLE_POINTS, MOST_SURFELS / 2, MOST_SURFELS), len(scene.points) / SEARCH_POINTS
         )
-        most = min(MOST_SURFELS, len(scene.points) / SEARCH_POINTS)
         rung += round(RUNGS_PER_OCTAVE * math.log2(surfel_count(scene, voxel_at(rung)) / most) / 2)  # as for a surface
         if surfel_count(scene, voxel_at(rung)) > most:
             return next(

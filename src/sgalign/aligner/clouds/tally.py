@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sgalign.aligner.clouds.outcomes import Outcome, classify_all
+from sgalign.aligner.clouds.outcomes import CONTRADICTION, Outcome, classify_all
 from sgalign.aligner.clouds.prepared import Cloud
 from sgalign.geometry.compiled import helper, lean_kernel
 from sgalign.geometry.icp import SYSTEM_SHAPE, add_constraint
 from sgalign.geometry.surface import Surface
-from sgalign.geometry.vectors import add, dot, row, scale_of, scaled, sub, turn
+from sgalign.geometry.vectors import add, dot, place, row, scale_of, scaled, sub, turn
 
 CLASSES = ("plain", "detail", "rough", "novel", "odd")
 """A surfel is shared among the first three by its shape; the last two are those of `Repeats.novelty`."""
@@ -24,9 +24,13 @@ _INLIER_SUMS = (
     "plainness_gap",
     "roughness_gap",
     "clutter",
+    "ripple",
+    "detail_offset",
     "roughness",
 )
-SUMS = np.dtype([(name, float) for name in (*_INLIER_SUMS, "exposed_runs", "askew_runs", "novel_runs")])
+SUMS = np.dtype(
+    [(name, float) for name in (*_INLIER_SUMS, "exposed_runs", "askew_runs", "novel_runs", "odd_runs", "odd_miss_runs")]
+)
 NODE_SUMS = np.dtype(
     [
         (name, float)
@@ -67,7 +71,7 @@ def tally(own: Cloud, novelty: np.ndarray, other: Cloud, poses: np.ndarray) -> T
 
 @helper
 def _count(own: Surface, novelty: np.ndarray, outcomes: np.ndarray, counts: np.ndarray, sums: np.void) -> None:
-    exposed = askew = novel = 0.0
+    exposed = askew = novel = odd = missed = 0.0
     for i in range(len(outcomes)):
         outcome, detail = outcomes[i], 1 - own.plainness[i]
         shares = (
@@ -82,6 +86,10 @@ def _count(own: Surface, novelty: np.ndarray, outcomes: np.ndarray, counts: np.n
         exposed = RUN * exposed + (1 - RUN) * ((outcome == Outcome.EXPOSED) | (outcome == Outcome.FLOATING))
         askew = RUN * askew + (1 - RUN) * ((outcome == Outcome.OFFSET) | (outcome == Outcome.CROSSING))
         novel = RUN * novel + (1 - RUN) * (outcome <= Outcome.LOOSE) * novelty[i, 0]
+        odd = RUN * odd + (1 - RUN) * (outcome <= Outcome.LOOSE) * novelty[i, 1]
+        missed = RUN * missed + (1 - RUN) * CONTRADICTION[outcome] * novelty[i, 1]
+        sums["odd_runs"] += odd**2
+        sums["odd_miss_runs"] += missed**2
         sums["exposed_runs"] += exposed**4
         sums["askew_runs"] += askew**4
         sums["novel_runs"] += novel**2
@@ -99,6 +107,7 @@ def _compare(
 ) -> None:
     """How alike the two surfels of each inlier are."""
     shrink, stride, inliers = 1 / scale_of(T), len(outcomes) // (4 * CONSTRAINTS) + 2, 0
+    last_offset = 0.0
     for i in range(len(outcomes)):
         if outcomes[i] > Outcome.LOOSE:
             continue
@@ -112,7 +121,10 @@ def _compare(
         sums["roughness_gap"] += abs(own.roughness[i] - other.roughness[j])
         sums["clutter"] += (plain == 0) & (other.plainness[j] == 0)  # not even the edge of a large plane
         sums["roughness"] += own.roughness[i] * plain
-        inliers += 1
+        offset = dot(sub(row(other.points, j), place(T, row(own.points, i))), normal)
+        sums["ripple"] += abs(offset - last_offset) * (1 - plain)  # a distorted scan is off, but smoothly
+        sums["detail_offset"] += abs(offset) * (1 - plain)
+        inliers, last_offset = inliers + 1, offset
         if inliers % stride == 0:
             # Mean squared less difference squared is the product of the two normals, in which their noise cancels.
             theirs, lever = scaled(row(other.normals, j), 1.0 if facing > 0 else -1.0), turn(T, row(own.points, i))
