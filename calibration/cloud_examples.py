@@ -9,10 +9,10 @@ import numpy as np
 from examples import Example, Rng, make_example, pick
 from kinds import Kind
 from network import Recipe
-from room_examples import generated_rooms, labelled, near, real_rooms
+from room_examples import generated_rooms, labelled, near, real_rooms, whole_rooms
 
 from sgalign import Scene
-from sgalign.aligner.clouds.measure import CONTRADICTIONS
+from sgalign.aligner.clouds.measure import CONTRADICTIONS, SUPPORTS
 from sgalign.aligner.clouds.stages import CLOUDS
 from sgalign.geometry.rigid import make_pose, moved
 from sgalign.synthetic import degrading, places, sensors
@@ -165,22 +165,31 @@ def _generated(family: str, data: Path, rng: Rng) -> Iterator[Example]:
             for part in parts
         ]
         yield make_example(
-            family, (f"{family} {seed}",) * 2, relation, parts, probe, limit_m, relation == "overlap", rng
+            family,
+            (f"{family} {seed}",) * 2,
+            relation,
+            parts,
+            probe,
+            limit_m,
+            relation == "overlap",
+            rng,
+            family == "repeating",
         )
 
 
 FAMILIES = {
-    real_rooms: 0.5,
+    real_rooms: 0.48,
+    whole_rooms: 0.07,
     generated_rooms: 0.04,
-    real_drives: 0.08,
+    real_drives: 0.06,
     **{
         partial(_generated, family): share
         for family, share in {
-            "streets": 0.08,
+            "streets": 0.07,
             "forests": 0.035,
             "figures": 0.045,
             "machines": 0.04,
-            "repeating": 0.18,
+            "repeating": 0.16,
         }.items()
     },
 }
@@ -191,6 +200,6 @@ KIND = Kind(
     FAMILIES,
     CONTRADICTIONS,
     30_000,
-    Recipe((32, 16), 4, 2000, 256, 0.5, 0.2, True),
+    Recipe((32, 16), 4, 3000, 256, 0.4, 0.2, True, SUPPORTS),
     Recipe((24, 8), 1, 4000, 1024, 0.02, 0.03, False),
 )

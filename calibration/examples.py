@@ -51,8 +51,12 @@ def make_example(
     limit_m: float,
     one_set_of_ids: bool,
     rng: Rng,
+    repeating: bool = False,
 ) -> Example:
-    """Gives two parts in one frame, with z up, frames and ids of their own, and now and then a hint."""
+    """Gives two parts in one frame, with z up, frames and ids of their own, and now and then a hint.
+
+    Where the place is `repeating`, hints are commoner, and true: the data could not show them to be false.
+    """
     src, ref = views = [disguise(part.scene, rng) for part in parts]
     mine, theirs = (
         [part.identities[view.true_ids[i]] for i in view.scene.ids] for part, view in zip(parts, views, strict=True)
@@ -66,9 +70,11 @@ def make_example(
         return replace(
             _rescaled(example, np.exp(rng.choice([-1, 1]) * rng.uniform(0.1, 0.4))), relation="misscaled", same=None
         )
-    match pick(rng, HINTS):
+    match pick(rng, HINTS | ({"prior": 0.25 * (relation != "strangers"), "matches": 0.15} if repeating else {})):
         case "prior":
-            return replace(example, hints={"prior": _prior(T, probe, limit_m, rng)})
+            return replace(
+                example, hints={"prior": _prior(T, probe, limit_m, not repeating and rng.random() < WRONG_PRIOR, rng)}
+            )
         case "matches" if same is not None and same.any():
             known = dict(rng.permutation(np.argwhere(same))[: rng.integers(1, 4)].tolist())
             return replace(example, hints={"matches": [(src.scene.ids[i], ref.scene.ids[j]) for i, j in known.items()]})
@@ -92,10 +98,10 @@ def _rescaled(example: Example, factor: float) -> Example:
     )
 
 
-def _prior(T: np.ndarray, probe: np.ndarray, limit_m: float, rng: Rng) -> Prior:
-    """Odometry, whose error lies about the middle of the source; now and then it is far off."""
+def _prior(T: np.ndarray, probe: np.ndarray, limit_m: float, far_off: bool, rng: Rng) -> Prior:
+    """Odometry, whose error lies about the middle of the source."""
     sigmas = np.repeat([np.radians(np.exp(rng.uniform(-0.7, 3))), limit_m * np.exp(rng.uniform(-1, 2))], 3)
-    twist = rng.normal(0, sigmas) + (rng.random() < WRONG_PRIOR) * np.append([0, 0, 0], rng.normal(0, 8 * sigmas[3:]))
+    twist = rng.normal(0, sigmas) + far_off * np.append([0, 0, 0], rng.normal(0, 8 * sigmas[3:]))
     middle = make_pose(translation=probe.mean(axis=0))
     slip = middle @ make_pose(rotations_by(twist[None, :3])[0], twist[3:]) @ np.linalg.inv(middle)
     spread = adjoint(middle) * sigmas

@@ -27,6 +27,8 @@ class Recipe:
     """Added to the standardised measurements, so that no fine detail of the fit's own data is leant on."""
     competing: bool
     """Whether the rows of a record exclude each other."""
+    rising: tuple[str, ...] = ()
+    """Measurements that can never lower the log odds."""
 
 
 def fit_model(records: list[Record], falling: Collection[str], recipe: Recipe) -> Model:
@@ -46,7 +48,9 @@ def fit_model(records: list[Record], falling: Collection[str], recipe: Recipe) -
         if recipe.competing
         else torch.ones(len(x), dtype=torch.int64)
     )
-    weights, biases = _train(x, errors, sizes, torch.tensor([name in falling for name in names]), recipe)
+    weights, biases = _train(
+        x, errors, sizes, torch.tensor([(name in recipe.rising) - (name in falling) for name in names]), recipe
+    )
 
     # The members become blocks of one wide network.
     matrices = [np.vstack(weights[0]) / spread, *(torch.block_diag(*torch.tensor(W)).numpy() for W in weights[1:-1])]
@@ -70,7 +74,7 @@ def _limits(width: int) -> torch.Tensor:
 
 
 def _train(
-    x: torch.Tensor, errors: torch.Tensor, sizes: torch.Tensor, falling: torch.Tensor, recipe: Recipe
+    x: torch.Tensor, errors: torch.Tensor, sizes: torch.Tensor, signs: torch.Tensor, recipe: Recipe
 ) -> tuple[list[np.ndarray], list[np.ndarray]]:
     shapes = list(pairwise((x.shape[1], *recipe.widths, 1)))
     weights = [torch.randn(recipe.members, out, size) / size**0.5 / 2 for size, out in shapes]
@@ -93,8 +97,8 @@ def _train(
         optimiser.step()
         schedule.step()
         with torch.no_grad():
-            weights[0][..., falling] = weights[0][..., falling].clamp(max=0)
-            for W in weights[1:] if falling.any() else ():
+            weights[0] *= weights[0] * signs >= 0
+            for W in weights[1:] if signs.any() else ():
                 W.clamp_(min=0)
     return [W.detach().numpy() for W in weights], [b.detach().numpy() for b in biases]
 

@@ -10,7 +10,7 @@ from examples import Example, Rng, make_example, pick
 from scipy.spatial import cKDTree
 
 from sgalign import Scene
-from sgalign.synthetic import camera_sweep, degrading, make_room
+from sgalign.synthetic import camera_sweep, degrading, make_building, make_rescan, make_room
 from sgalign.synthetic.cutting import Excerpt, sampled, sweeps
 
 SWEEPS_PER_SCAN = 60
@@ -25,6 +25,7 @@ MOST_OVERLAP = {0.2: 1, 0.3: 1, 0.5: 1, 1.0: 1}
 LABELLINGS = {"labelled": 0.23, "nameless": 0.13, "predicted": 0.19, "misnamed": 0.03, "bare": 0.42}
 NOISES_M = {0.0: 0.4, 0.01: 0.5, 0.02: 0.07, 0.03: 0.03}
 DRIFTS_M = {0.0: 0.42, 0.01: 0.14, 0.02: 0.22, 0.03: 0.14, 0.045: 0.08}
+WHOLES, COPIED = {"real": 0.3, "rescan": 0.3, "room": 0.15, "symmetric": 0.17, "building": 0.08}, 0.2
 SHELL = ("floor", "wall", "ceiling")
 CHANGED, OTHER_SENSOR, THINNED, WHOLE_SCAN, OTHER_SCAN, HALVED = 0.15, 0.2, 0.06, 0.05, 0.55, 0.55
 
@@ -53,6 +54,59 @@ def generated_rooms(data: Path, rng: Rng) -> Iterator[Example]:
             scene = Scene.from_points(scene.points[shell], scene.instance_ids[shell], scene.labels)
         scans.append(Scan(f"room {rng.integers(2**32)}", scene, True))
     return _pairs("generated rooms", scans, cache(_sweep), rng, 5)
+
+
+def whole_rooms(data: Path, rng: Rng) -> Iterator[Example]:
+    """The easy end: all of a room or a building against a rescan, a part or a very copy; and symmetric rooms."""
+    real = [scan for scan in _read_scans(data) if not scan.whole]
+    while True:
+        kind, relation = (
+            pick(rng, WHOLES if real else WHOLES | {"real": 0}),
+            pick(rng, {"overlap": 0.85, "strangers": 0.15}),
+        )
+        scans = _whole_scans(kind, real, rng)
+        if relation == "strangers":
+            scans[1] = _whole_scans(kind, [scan for scan in real if scan.room != scans[0].room] or real, rng)[0]
+        parts, labelling, exact = [], pick(rng, LABELLINGS), rng.random() < COPIED
+        sensor = (0.0, 0.0, np.inf) if exact else _sensor(rng)
+        for scan in scans:
+            along = scan.scene.points @ (rng.normal(size=3) * [1, 1, 0])
+            seen = (along <= np.quantile(along, rng.choice([1, 1, rng.uniform(0.4, 1)]))) & (
+                rng.random(len(along)) < (1 if exact else rng.choice([0.5, 0.9]))
+            )
+            parts.append(labelled(_sensed(scan, seen, False, True, *sensor, rng), labelling, rng))
+        probe, same_ids = parts[0].scene.points[::50], relation == "overlap" and scans[0].stable_ids
+        limit_m = LIMIT_M * (2 if kind == "building" else 1.25)
+        yield make_example(
+            "real rooms" if kind == "real" else "generated rooms",
+            (scans[0].room, scans[1].room),
+            relation,
+            parts,
+            probe,
+            limit_m,
+            same_ids,
+            rng,
+            kind == "symmetric",
+        )
+
+
+def _whole_scans(kind: str, real: list[Scan], rng: Rng) -> list[Scan]:
+    name = f"room {rng.integers(2**32)}"
+    if kind == "real":
+        first = real[rng.integers(len(real))]
+        return [first, pick(rng, {scan: 1.0 for scan in real if scan.room == first.room})]
+    if kind == "rescan":
+        rescan = make_rescan(rng)
+        return [Scan(name, rescan.before, True), Scan(name, rescan.after, True)]
+    scene = make_building(rng, rng.integers(2, 7)).scene if kind == "building" else make_room(rng)
+    if kind == "symmetric":
+        points = scene.points - scene.points.mean(axis=0)
+        points, ids = points[points[:, 0] < 0], scene.instance_ids[points[:, 0] < 0]
+        labels = {**scene.labels, **{node + max(scene.ids): label for node, label in scene.labels.items()}}
+        scene = Scene.from_points(
+            np.vstack([points, points * [-1, -1, 1]]), np.append(ids, ids + max(scene.ids)), labels
+        )
+    return [Scan(name, scene, True)] * 2
 
 
 @cache
@@ -99,7 +153,7 @@ def _pairs(
         masks = ([sweep(scan, int(rng.integers(sweep_count))) for scan in (a, b)] for _ in range(ATTEMPTS))
         if (cut := _cut(a, b, masks, relation, rng)) is None:
             continue
-        labelling, sensor = pick(rng, LABELLINGS), _sensor(rng)
+        labelling, sensor = pick(rng, LABELLINGS | ({"bare": 0.22} if relation == "apart" else {})), _sensor(rng)
         sensors = sensor, _sensor(rng) if rng.random() < OTHER_SENSOR else sensor
         changed = a is b and rng.random() < CHANGED  # two real scans differ enough as they are
         parts = [

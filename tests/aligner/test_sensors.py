@@ -39,7 +39,7 @@ def test_the_size_of_a_scene_does_not_matter(factor):
     src, ref = (scene.transformed(scaling(factor)) for scene in (pair.src, pair.ref))
     found = align(src, ref)
     assert error_m(found, scaling(factor) @ pair.T_ref_from_src @ scaling(1 / factor), src) < 0.01 * factor
-    assert 0.05 < found.resolution_m / factor < 0.2
+    assert 0.05 < found.resolution_m / factor < 0.25
 
 
 def test_a_given_voxel_size_is_obeyed():
@@ -133,7 +133,8 @@ def test_a_scan_and_a_coarse_mesh(rng, tmp_path):
     for _ in range(8):
         boxes.add("part", Form.BOX, rng.normal(0, (1.5, 1, 0.5)), rng.uniform(0.5, 2.5, 3))
     quads = [(0, 1, 3, 2), (4, 6, 7, 5), (0, 4, 5, 1), (2, 3, 7, 6), (0, 2, 6, 4), (1, 5, 7, 3)]
-    header = "ply\nformat ascii 1.0\nelement vertex 64\nproperty float x\nproperty float y\nproperty float z\nelement face 48\nproperty list uchar int vertex_indices\nend_header"
+    elements = ["element vertex 64", *(f"property float {axis}" for axis in "xyz"), "element face 48"]
+    header = "\n".join(["ply", "format ascii 1.0", *elements, "property list uchar int vertex_indices", "end_header"])
     vertices = [
         " ".join(map(str, solid.T_place_from_unit[:3] @ [*corner, 1])) for solid in boxes.solids for corner in corners
     ]

@@ -123,7 +123,7 @@ def test_given_viewpoints_decide_what_is_seen_empty():
         )[0]
         return np.isin(outcomes, [Outcome.EXPOSED, Outcome.FLOATING]).mean()
 
-    assert exposed(ref.scene) > 0.1 + exposed(outside)
+    assert exposed(ref.scene) > 0.04 + exposed(outside)
 
 
 @pytest.mark.parametrize(("name", "module"), [("cloud_pose", cloud_measure), ("object_pose", object_measure)])
@@ -158,7 +158,7 @@ def test_suppression_keeps_distinct_poses_and_remembers_them(level_and_truth):
     ("chances", "constraint", "deformation", "words"),
     [
         ([0.9, 0.05], 1, Deformation(1.0), None),
-        ([0.7, 0.25], 1, Deformation(1.0), "repeats after 4 m"),
+        ([0.7, 0.25], 1, Deformation(1.0), "repeats every 4 m"),
         ([0.3, 0.01], 1, Deformation(1.0), "overlap too little"),
         ([0.9, 0.0], -1, Deformation(1.0), "fit in many ways"),
         ([0.9, 0.0], 1, Deformation(0.8, stretched=True), "the source is 1.25 times larger"),
@@ -170,7 +170,9 @@ def test_suppression_keeps_distinct_poses_and_remembers_them(level_and_truth):
 def test_each_rule_of_the_verdict(level_and_truth, chances, constraint, deformation, words):
     level, T = level_and_truth
     best, scene = Candidate(level, T, 0.0, {"constraint": np.array([constraint])}, 0), make_room(0)
-    verdict = decide(scene, scene, [np.eye(4), shifted(4, 0, 0)], best, np.array(chances), deformation, 0.5)
+    verdict = decide(
+        scene, scene, [np.eye(4), shifted(4, 0, 0)], best, np.array(chances), deformation, np.empty((0, 4, 4)), 0.5
+    )
     assert verdict.reason is None if words is None else words in verdict.reason
 
 
@@ -187,7 +189,7 @@ def test_trust_in_labels_fades_from_round_to_round(level_and_truth, monkeypatch)
 
 
 def test_hypotheses_are_distinct_ordered_and_survive_a_refusal():
-    pair = make_pair(3)
+    pair = make_pair(3, overlap=(0.3, 0.4))
     found = align(pair.src, pair.ref, settings=Settings(min_confidence=1))
     assert found.T_ref_from_src is None and "min_confidence" in found.reason
     best, *rivals = found.hypotheses

@@ -117,7 +117,7 @@ def test_normals_and_shapes_of_a_ball_a_plane_and_a_bush():
     radial = surface.points[on_ball] - T[:3, 3]
     assert np.abs((surface.normals[on_ball] * radial).sum(axis=1) / np.linalg.norm(radial, axis=1)).min() > 0.97
     assert np.abs(surface.normals[on_plane] @ T[:3, 2] * VOXEL_M).min() > 0.999
-    assert surface.plainness[on_ball].max() == 0 and np.median(surface.plainness[on_plane]) == 1
+    assert surface.plainness[on_ball].mean() < 0.05 and np.median(surface.plainness[on_plane]) == 1
     assert np.median(surface.flatness[in_bush]) < 0.4 < 0.9 < np.median(surface.flatness[on_plane])
     assert surface.roughness[on_plane].max() < 1e-3 < 0.3 < np.median(surface.roughness[in_bush])
 

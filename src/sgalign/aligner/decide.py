@@ -12,11 +12,15 @@ from sgalign.scene import Scene
 
 RIVAL_SHARE = 0.2  # a second pose with this much of the best one's chance makes the choice a toss
 WORTH_NAMING = 0.2  # the chance that some pose is right, above which a refusal has a cause other than the overlap
+PLAIN_SHIFT_DEG = 10.0
 FLAT = 0.15  # a map lies flat if its spread along z is under this share of its spread across
 UNITS = {"feet": 1 / 0.3048, "inches": 1 / 0.0254, "centimetres": 100.0, "millimetres": 1000.0}
 UNITS_TOLERANCE = 0.04
 
-NOTHING_FOUND = "no arrangement that could fix a pose appears in both scenes; objects along one line cannot"
+NOTHING_FOUND = (
+    "no arrangement that could fix a pose appears in both scenes, and objects along one line cannot; map more of what "
+    "they have in common"
+)
 UNCONSTRAINED = (
     "at most the scenes share a floor and a wall, or a line of objects, and those fit in many ways; map more of what "
     "they have in common"
@@ -47,23 +51,24 @@ def decide(
     best: Candidate,
     chances: np.ndarray,
     deformation: Deformation,
+    repeats: np.ndarray,
     min_confidence: float,
 ) -> Verdict:
-    """`poses` are T_ref_from_src of the candidates, best first."""
+    """`poses` are T_ref_from_src of the candidates, best first; `repeats` are those of `Stages` at the best one's level."""
     hints, scale = best.level.hints, deformation.scale
     if reason := _not_rigid(deformation) or _turned_over(src, ref, poses[0], deformation, hints):
         return Verdict(np.zeros_like(chances), reason, scale)
     if best.measured("constraint") <= 0:
         return Verdict(np.zeros_like(chances), UNCONSTRAINED, scale)
     if len(poses) > 1 and chances[1] > RIVAL_SHARE * chances[0] and min_confidence > 0 and chances.sum() > WORTH_NAMING:
-        return Verdict(chances, _repeating(poses[0], poses[1], src), scale)
+        return Verdict(chances, _repeating(best, repeats, (poses[0], poses[1]), src), scale)
     if chances[0] >= min_confidence:
         return Verdict(chances, None, scale)
     if chances[0] > 0.5:
         return Verdict(
             chances, f"a pose is likely, but not as sure as the min_confidence of {min_confidence:g} asks", scale
         )
-    return Verdict(chances, UNRELATED, scale)
+    return Verdict(chances, _repeating(best, repeats, None, src) if len(repeats) else UNRELATED, scale)
 
 
 def other_scale(scale: float) -> str:
@@ -104,8 +109,21 @@ def _turned_over(src: Scene, ref: Scene, T: np.ndarray, deformation: Deformation
     return TURNED_OVER if all(z < FLAT * np.hypot(x, y) for x, y, z in spreads) else None
 
 
-def _repeating(best: np.ndarray, rival: np.ndarray, src: Scene) -> str:
-    centre, turn_deg = src.vertices.mean(axis=0), angle_deg(inverse(best) @ rival)
-    shift_m = np.linalg.norm(moved(best - rival, centre))
-    how = f"repeats after {shift_m:.2g} m" if turn_deg < 10 else f"looks alike when turned by {turn_deg:.0f} degrees"
-    return f"several poses fit about equally well: the place {how}; give a prior, or an object that both maps hold"
+def _repeating(best: Candidate, repeats: np.ndarray, rivals: tuple[np.ndarray, np.ndarray] | None, src: Scene) -> str:
+    """Names the shortest plain shift under which the place repeats, or else the least turn."""
+    steps = [(angle_deg(S), best.level.resolution_m * float(np.linalg.norm(S[:3, 3]))) for S in repeats]
+    if rivals is not None:
+        steps.append(
+            (
+                angle_deg(inverse(rivals[0]) @ rivals[1]),
+                float(np.linalg.norm(moved(rivals[0] - rivals[1], src.vertices.mean(axis=0)))),
+            )
+        )
+    turn_deg, shift_m = min(steps, key=lambda step: (step[0] // PLAIN_SHIFT_DEG, step[1]))
+    how = (
+        f"repeats every {shift_m:.2g} m"
+        if turn_deg < PLAIN_SHIFT_DEG
+        else f"looks alike when turned by {turn_deg:.0f} degrees"
+    )
+    cause = "the scenes share nothing distinctive" if rivals is None else "several poses fit about equally well"
+    return f"{cause}: the place {how}; give a prior, or an object that both maps hold"

@@ -101,7 +101,10 @@ def weigh(stages: Stages, src: Scene, ref: Scene, affinity: Affinity, hints: Hin
     deformed = deformation(stages, found, plausible=likely.sum() > min(WORTH_NAMING, settings.min_confidence))
     deformed = replace(deformed, scale=1 / deformed.scale) if swapped else deformed
     return replace(
-        weighed, verdict=decide(src, ref, weighed.poses, found[0], likely, deformed, settings.min_confidence)
+        weighed,
+        verdict=decide(
+            src, ref, weighed.poses, found[0], likely, deformed, stages.repeats(found[0].level), settings.min_confidence
+        ),
     )
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sgalign.aligner.candidates import Candidate, Suppression
+from sgalign.aligner.candidates import CLEARLY_BETTER, Candidate, Suppression
 from sgalign.aligner.level import Level
 from sgalign.aligner.search import is_decisive, scored
 from sgalign.aligner.stages import Stages
@@ -16,7 +16,8 @@ WARPS = (MIRROR, scaling(1.25), scaling(0.8))  # refinement closes the last tent
 WARP_EFFORT = 0.07  # what is really a mirror image, or of another scale, is found at once
 REFLECTIONS = np.array([[-1, 1, 1], [1, -1, 1], [1, 1, -1], [-1, -1, -1]])
 CLEAR_SHARE, CLEAR_SIGMAS = 0.15, 3.0  # a fit is clearly better by this share of the merit and these standard errors
-CLEAR_MOVE = 1.2  # tolerances; a deformation that moves the pose by less needs more than that share
+AMPLE_SHARE, AMPLE_BENT_SHARE = 0.25, 2.0  # or by this share alone: a few objects never show so many errors
+CLEAR_MOVE = 1.8  # tolerances; a deformation that moves the pose by less needs more than that share
 LEAST_STRETCH = 0.025
 SETTLING_STEPS = 6  # refinements that take a scale from clearly off to its true value
 PATCHES, LEAST_PATCH = 6, 8  # into which the source is cut to let it bend, and the samples that each needs
@@ -73,10 +74,13 @@ def deformation(stages: Stages, found: list[Candidate], plausible: bool) -> Defo
     )
 
 
-def _clearly_better(merits: np.ndarray, than: np.ndarray, tolerances_moved: float = np.inf) -> bool:
+def _clearly_better(
+    merits: np.ndarray, than: np.ndarray, tolerances_moved: float = np.inf, ample_share: float = AMPLE_SHARE
+) -> bool:
     """Every real sensor distorts a little. So the less a deformation moves the pose, the more it must explain."""
-    gains, share = merits - than, CLEAR_SHARE * max(1, (CLEAR_MOVE / (tolerances_moved + 1e-6)) ** 2)
-    return bool(gains.sum() > max(share * than.clip(0).sum(), CLEAR_SIGMAS * np.sqrt(gains @ gains)))
+    gains, earned = merits - than, than.clip(0).sum()
+    beyond_doubt = min(CLEAR_SIGMAS * np.sqrt(gains @ gains), max(ample_share * earned, CLEARLY_BETTER))
+    return bool(gains.sum() > max(CLEAR_SHARE * max(1, CLEAR_MOVE / (tolerances_moved + 1e-6)) * earned, beyond_doubt))
 
 
 def _reflections(level: Level, T: np.ndarray, merits: np.ndarray) -> np.ndarray:
@@ -115,6 +119,6 @@ def _bend_deg(stages: Stages, level: Level, T: np.ndarray, rigid: np.ndarray) ->
         if inside.any() and merits.mean() > wanted:
             poses[patch], bent[inside], drifts[inside] = own[0], merits, rmse_m(own[0], T, samples[inside])
             untried |= {(between[other, patch], other, patch) for _, other, _ in untried}
-    if not _clearly_better(bent, rigid, np.sqrt(np.mean(drifts**2)) / stages.tolerance):
+    if not _clearly_better(bent, rigid, np.sqrt(np.mean(drifts**2)) / stages.tolerance, AMPLE_BENT_SHARE):
         return 0.0
     return max(angle_deg(inverse(a) @ b) for a in poses.values() for b in poses.values())

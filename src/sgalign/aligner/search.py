@@ -14,7 +14,7 @@ from sgalign.scene import Scene
 from sgalign.settings import Settings
 
 EXAMINED_PER_ROUND = 3  # the best proposal and two rivals; where the place repeats, twice as many
-DECISIVE = 0.995  # most true pairs pass this chance, and hardly any wrong pose does
+DECISIVE = 0.985  # most true pairs pass this chance, and hardly any wrong pose does
 PROMISING = 0.02  # the chance that some candidate is right, from which a closer look pays
 MAX_HOPS = 4  # per round: from the best pose to a better one of its repeats, and so on
 MAX_CANDIDATES, CARRIED = 24, 10  # that are kept, and that go on to a finer level

@@ -6,6 +6,7 @@ import numpy as np
 
 from sgalign.aligner.affinity import Affinity
 from sgalign.aligner.clouds import resolution
+from sgalign.aligner.clouds.point_pairs import MAX_NODES
 from sgalign.aligner.clouds.prepared import MAX_ROOM_AREA, Cloud, cloud_of
 from sgalign.aligner.clouds.propose import SAMPLES, CloudLevel
 from sgalign.aligner.clouds.repeats import novelty_of, repeats_of
@@ -16,6 +17,7 @@ from sgalign.scene import Scene
 from sgalign.settings import Settings
 
 MIN_SURFELS = 150
+MAX_NODE_PAIRS = 10**8
 MAX_SEARCH_SURFELS, MAX_FINISH_SURFELS = 400_000, 60_000  # of the source, beyond which no finer level is taken
 COARSER_RUNGS, COARSER_EFFORT, LEAST_COARSER_SURFELS = 2, 0.25, 400  # a second try, for noisy or distorted scans
 FINISH_POINTS = 5.0  # per voxel, that a finer finish needs; each further one needs four times as many
@@ -36,6 +38,8 @@ def src_is_larger(src: Scene, ref: Scene, hints: Hints, settings: Settings) -> b
 
 
 def obstacle(src: Scene, ref: Scene, hints: Hints, settings: Settings) -> str | None:
+    if len(src.ids) * len(ref.ids) > MAX_NODE_PAIRS or max(len(src.ids), len(ref.ids)) > MAX_NODES:
+        return "the clouds have too many objects to be compared on their points; leave their instances out"
     for side, scene, other in (("source", src, ref), ("reference", ref, src)):
         voxel_m = resolution.voxel_m_for((scene,) if hints.free_scale else (src, ref), settings)
         if not resolution.fits(scene, voxel_m):

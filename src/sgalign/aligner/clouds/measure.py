@@ -34,9 +34,16 @@ CONTRADICTIONS = (
         "exposed_objects",
         "torn_objects",
     ),
+    *("ripple", "mean_offset", "plain_bend", "detail_bend", "plainness_gap", "roughness_gap", "noise_gap"),
     *("different_plain", "different_detailed", "off_prior"),
 )
 """The measurements that must never raise the odds."""
+SUPPORTS = (
+    *(f"{kind}_{what}" for kind in CLASSES[1:] for what in ("inliers", "tight")),
+    *("clutter", "novel_runs", "odd_runs", "src_covered", "ref_covered", "slide_stiffness", "stretch_stiffness"),
+    *("paired_objects", "clean_objects", "whole_objects", "same_detailed", "place_known", "turn_known"),
+)
+"""And those that must never lower them."""
 
 
 def measure(level: Level[Cloud], poses: np.ndarray) -> Measurements:

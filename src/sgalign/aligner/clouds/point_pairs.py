@@ -22,6 +22,8 @@ PARALLEL, UPRIGHT = 0.88, 0.35  # cosines that sort a partner's normal: parallel
 COPLANAR = 1.0  # a pair within one plane fits every plane, and is left out
 N_KEYS = 4 * BINS * BINS * 2 * BINS
 NO_KEY = N_KEYS
+VOTING_SHARE, LEAST_CROWD = 0.8, 100  # of the pairs, those under the rarest keys; they cast under half of the votes
+MAX_NODES = 2**16 - 2
 TURNS = 32  # angle bins, each about twice the noise of a normal
 SLOTS = 2 * TURNS  # per anchor: the angle, for either sign of the normal
 f32: Any = np.float32  # keeps the pair loop in single precision, which numba would otherwise widen
@@ -44,6 +46,8 @@ class PairTable(NamedTuple):
     slots: np.ndarray
     """Per pair: its anchor times SLOTS, plus its own slot."""
     partner_nodes: np.ndarray
+    crowded: int = 0
+    """A key with more pairs than this says little and costs much, so it gets no vote."""
 
 
 def make_keypoints(points: np.ndarray, normals: np.ndarray, nodes: np.ndarray) -> Keypoints:
@@ -58,8 +62,9 @@ def make_keypoints(points: np.ndarray, normals: np.ndarray, nodes: np.ndarray) -
 def make_table(keys: Keypoints) -> PairTable:
     codes, counts = np.empty(len(keys.nodes), np.int32), np.zeros(N_KEYS + 2, np.int64)
     _file_pairs(keys, codes, PairTable(counts, np.empty(0, np.uint32), np.empty(0, np.uint16)))
-    starts = np.cumsum(counts)
-    table = PairTable(starts, np.empty(starts[-1], np.uint32), np.empty(starts[-1], np.uint16))
+    starts, sizes = np.cumsum(counts), np.sort(counts[counts > 0])
+    crowded = int(sizes[np.cumsum(sizes) < VOTING_SHARE * starts[-1]].max(initial=LEAST_CROWD))
+    table = PairTable(starts, np.empty(starts[-1], np.uint32), np.empty(starts[-1], np.uint16), crowded)
     _file_pairs(keys, codes, table)
     return table
 

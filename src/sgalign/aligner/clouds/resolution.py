@@ -14,7 +14,7 @@ from sgalign.settings import Settings
 RUNG_0_M, RUNGS_PER_OCTAVE = 0.08, 3
 MOST_SURFELS = 2600  # of the smaller cloud: enough to show its shape, and few enough to search in milliseconds
 MAX_COMPROMISE = 3  # rungs by which a small cloud gives way to a large one, which shows it less finely
-AMPLE_POINTS = 4.0  # per voxel, for steady normals; that is worth up to half of the surfels
+AMPLE_POINTS = 3.0  # per voxel, for steady normals; that is worth up to half of the surfels
 SEARCH_POINTS = 1.5  # per voxel, below which a cloud is dust at that size
 FINER_POINTS = 2.5  # per voxel, below which a finer level shows nothing new
 MAX_STEPS = 24  # along the ladder from any start: a cloud of copies of a few points never fills more voxels

@@ -10,7 +10,7 @@ from sgalign.aligner.stages import Proposals
 from sgalign.geometry import icp
 
 PROBES = 256  # surfels on which the better voted poses are tried; all of them first get a part of those
-SURVIVING = 0.25
+SURVIVING = 0.2
 FIRST_SCALES, SECOND_SCALES = np.array([2.0, 1.5]), np.array([1.5, 1.0, 0.7])  # an ICP step each
 POLISH_SCALES = np.array([2.0, 1.5, 1.0, 1.0, 0.7, 0.5, 0.5])
 NEUTRAL = 0.5  # the weight of a vote whose labels are unknown; alike doubles it and unlike halves it

@@ -75,6 +75,8 @@ def _cast_votes(
     for k in range(describe_pairs(src, anchor, codes)):
         key, own_flip, own_turn = codes[k] // SLOTS, codes[k] & TURNS, codes[k] % TURNS
         begin, end = table.starts[key], table.starts[key + 1]
+        if end - begin > table.crowded:
+            continue
         rarity = np.float32(1 / math.sqrt(end - begin + 1))
         likeness = affinity[src.nodes[src.windows[anchor, 0] + k]]
         for entry in range(begin, end):
