@@ -1,6 +1,8 @@
-"""Change detection against 3RScan.json, on object maps and on real clouds; and on generated rescans (synthetic).
+"""Change detection against 3RScan.json, on real clouds; and on generated rescans (synthetic).
 
-python benchmarks/changes_rooms.py [--rooms 20] [--generated 5]
+python benchmarks/changes_rooms.py [--generated 5]
+
+calibration/changes.py measures the real rescans as object maps, in rooms left out of its fit.
 """
 
 from collections import Counter, defaultdict
@@ -9,7 +11,7 @@ from pathlib import Path
 
 import click
 import numpy as np
-from tasks_data import data_option, object_rooms
+from tasks_data import data_option
 
 from sgalign import changes, load
 from sgalign.cli.common import print_table
@@ -36,24 +38,6 @@ class Scores:
             shares = (hits / max(said, 1), hits / max(true, 1), 2 * hits / max(said + true, 1))
             rows.append((name, true, *(f"{share:.2f}" for share in shares)))
         print_table(("change", "true", "precision", "recall", "F1"), rows, title)
-
-
-def object_maps(data: Path, limit: int | None) -> None:
-    """A move must name the same object on both sides. A refused pair misses all its changes."""
-    recorded = {rescan.scan: rescan for room in read_rooms(data / "3rscan") for rescan in room.rescans}
-    rng, scores, pairs = np.random.default_rng(0), Scores(), 0
-    for reference, *rescans in object_rooms(data)[:limit]:
-        for rescan in rescans:
-            view, record = disguise(rescan.scene, rng), recorded[rescan.name]
-            found = changes(reference.scene, view.scene)
-            moves = [(move.before_id, view.true_ids[move.after_id]) for move in found.moved]
-            rigid = [move for move in moves if move[1] not in record.nonrigid]
-            both = set(reference.scene.ids) & set(rescan.scene.ids)
-            scores.add("moved", rigid, [(node, node) for node in rescan.moved & both])
-            scores.add("moved, twins not told apart", [new for _, new in rigid], rescan.moved & both)
-            scores.add("removed", found.removed, set(record.removed) & set(reference.scene.ids))
-            pairs += 1
-    scores.show(f"{pairs} rescans of 3RScan, centres only")
 
 
 def real_clouds(root: Path) -> None:
@@ -89,11 +73,9 @@ def generated(count: int, whole: bool) -> None:
 
 @click.command()
 @data_option
-@click.option("--rooms", type=int, help="Only so many rooms of object maps.")
 @click.option("--generated", "count", default=30)
-def main(data: Path | None, rooms: int | None, count: int) -> None:
+def main(data: Path | None, count: int) -> None:
     if data is not None:
-        object_maps(data, rooms)
         real_clouds(data / "3rscan")
     for whole in (True, False):
         generated(count, whole)

@@ -1,11 +1,13 @@
+import tracemalloc
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
 import pytest
 from scipy.spatial import cKDTree
 
-from sgalign import InputError, Scene, align, changes, load
-from sgalign.geometry.rigid import make_pose, moved, rmse_m
+from sgalign import Alignment, InputError, Match, Scene, align, changes, load
+from sgalign.geometry.rigid import make_pose, moved, rmse_m, rotations_by
 from sgalign.io.datasets.rscan import read_rooms
 from sgalign.synthetic import disguise, make_rescan, make_room, object_map
 
@@ -53,7 +55,7 @@ def test_a_nudge_is_measured():
 
 
 @pytest.mark.parametrize("dense", [True, False])
-def test_what_the_second_visit_did_not_look_at_is_unseen_not_removed(dense):
+def test_what_the_second_scan_did_not_look_at_is_unseen_not_removed(dense):
     room = make_room(1, "office")
     edge_m = 0.6
     gone = min(
@@ -97,6 +99,87 @@ def test_different_places_give_a_reason_and_no_changes():
     assert not any((found.moved, found.added, found.removed, found.unseen, found.newly_seen, found.unchanged))
 
 
+def taken_as_aligned(before, after):
+    matches = tuple(Match(node, node, 1.0) for node in before.ids if node in after.index)
+    return Alignment(before.ids, after.ids, np.empty((0, 0)), matches, np.eye(4), confidence=1.0)
+
+
+def stretched(xyz):
+    return 1.03 * xyz
+
+
+def bent(xyz):
+    turns = np.outer(np.radians(5) * xyz[:, 0] / np.ptp(xyz[:, 0]), (0, 0, 1))
+    return np.einsum("nij,nj->ni", rotations_by(turns), xyz)
+
+
+@pytest.mark.parametrize("distort", [stretched, bent])
+@pytest.mark.parametrize("dense", [True, False])
+def test_scale_error_and_drift_move_nothing_and_hide_no_move(distort, dense):
+    same = make_rescan(4, "office", moved=0, added=0, removed=0)
+    chair, middle = named(same.after, "chair"), same.after.points.mean(axis=0)
+    for pushed in ((), (chair,)):
+        points = same.after.points + np.outer(np.isin(same.after.instance_ids, pushed), (0.3, 0.3, 0))
+        scans = same.before, with_points(same.after, distort(points - middle) + middle)
+        scans = scans if dense else tuple(map(object_map, scans))
+        found = changes(*scans, alignment=taken_as_aligned(*scans))
+        assert [(change.kind, change.before_id) for change in found.likely] == [("moved", node) for node in pushed]
+
+
+def test_every_object_is_in_one_list_and_doubtful_changes_are_set_apart():
+    truth, rng, unsure = rescan(1), np.random.default_rng(0), 0
+    for noise_m in (0.03, 0.06, 0.1):
+        before, after = (object_map(scan) for scan in (truth.before, truth.after))
+        after = replace(after, centres=after.centres + rng.normal(0, noise_m, after.centres.shape))
+        found = changes(before, after, alignment=taken_as_aligned(before, after))
+        assert all(change.confidence >= 0.6 for change in found.likely)
+        assert all(0.25 <= change.confidence < 0.6 for change in found.unsure)
+        changed = [change.before_id for change in found.likely + found.unsure if change.before_id is not None]
+        assert sorted([*changed, *found.unseen, *(old for old, _ in found.unchanged)]) == sorted(before.ids)
+        assert len(repr(found)) < 80 and len(found.to_json()["unsure"]) == len(found.unsure)
+        unsure += len(found.unsure)
+    assert unsure
+
+
+def test_the_callers_viewpoint_decides_what_was_seen_empty():
+    room = make_room(3, "living room")
+    lamp = np.random.default_rng(0).normal(size=(1500, 3))
+    lamp = 0.25 * lamp / np.linalg.norm(lamp, axis=1, keepdims=True) + (*room.points[:, :2].mean(axis=0), 1.6)
+    before = Scene.from_points([*room.points, *lamp], [*room.instance_ids, *[999] * len(lamp)], room.labels)
+
+    def removed(viewpoint):
+        after = Scene.from_points(room.points, room.instance_ids, room.labels, viewpoints=viewpoint)
+        return changes(before, after, alignment=taken_as_aligned(before, after)).removed
+
+    assert removed(lamp.mean(axis=0) + np.array([1, 0, 0.3])) == (999,)
+    assert removed(lamp.mean(axis=0) - np.array([0, 0, 4])) == ()  # from under the floor
+
+
+@pytest.mark.parametrize("factor", [0.04, 20])
+def test_a_model_and_a_yard_change_as_a_room_does(factor):
+    truth = rescan(1)
+    found, usual = (
+        changes(
+            *(scans := [with_points(s, k * s.points) for s in (truth.before, truth.after)]),
+            alignment=taken_as_aligned(*scans),
+        )
+        for k in (factor, 1)
+    )
+    assert {move.after_id for move in found.moved} == {move.after_id for move in usual.moved} != set()
+
+
+def test_a_city_of_landmarks_is_compared_without_a_table_of_all_pairs():
+    rng, count = np.random.default_rng(0), 30_000
+    centres, labels = rng.uniform(0, (2000, 2000, 1), (count, 3)), {i: f"kind {i % 3}" for i in range(count)}
+    later = centres + rng.normal(0, 0.03, centres.shape) + np.outer(np.arange(count) == 7, (4, 0, 0))
+    before, after = (Scene.from_objects(range(count), xyz, labels) for xyz in (centres, later))
+    tracemalloc.start()
+    found = changes(before, after, alignment=taken_as_aligned(before, after))
+    peak_bytes = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert [move.before_id for move in found.moved] == [7] and peak_bytes < count**2 / 4
+
+
 def test_a_bare_cloud_and_a_foreign_alignment_are_refused():
     room, other = object_map(make_room(0)), object_map(make_room(1))
     with pytest.raises(InputError, match="after has no objects"):
@@ -115,5 +198,5 @@ def test_the_real_rescans_agree_with_the_dataset(data):
         assert {8, 14} <= {move.before_id for move in found.moved} <= set(recorded)
         assert found.removed == visit.removed
         for move in found.moved:
-            points = before.points[before.instance_ids == move.before_id]
-            assert rmse_m(move.T_after_from_before, recorded[move.before_id], points) < 0.2
+            centre = before.centres[[before.index[move.before_id]]]  # the stool fits as well when turned by 90 degrees
+            assert rmse_m(move.T_after_from_before, recorded[move.before_id], centre) < 0.15

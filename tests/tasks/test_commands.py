@@ -37,6 +37,9 @@ def test_mosaic_writes_poses_a_cloud_and_a_graph(cli, views, fragments, tmp_path
     assert cloud.ids == graph.ids == tuple(thing["id"] for thing in summary["objects"][0])
     with (out / "objects.csv").open() as table:
         assert len(list(csv.DictReader(table))) == sum(len(load(path).ids) for path in fragments)
+    assert len(np.loadtxt(out / "poses.tum")) == 4
+    assert (out / "graph.g2o").read_text().count("EDGE_SE3:QUAT") == len(summary["links"])
+    assert all(np.shape(link["information"]) == (6, 6) for link in summary["links"])
     assert (tmp_path / "m.html").stat().st_size > 10_000
 
     assert cli("mosaic", *fragments[:2], "--out", out).code == 0
@@ -84,6 +87,7 @@ def test_locate_ranks_maps_and_reuses_them_from_an_atlas(cli, tmp_path):
     best, *rest = json.loads(first.out)
     assert first.code == 0 and best["map"] == str(maps[2])
     assert rmse_m(np.array(best["T_ref_from_src"]), inverse(view.T_view_from_scene), view.scene.centres) < 0.05
+    assert np.shape(best["information"]) == (6, 6)
     assert [entry["T_ref_from_src"] for entry in rest] == [None, None]
     assert cli("locate", query, atlas, "--json").out == first.out
     assert len(json.loads(cli("locate", query, maps[0], atlas, "--json").out)) == 4
@@ -101,7 +105,8 @@ def test_changes_prints_the_report_and_keeps_huge_ids_exact(cli, tmp_path):
     paths = saved(tmp_path, before=before, after=after)
     run = cli("changes", *paths, "--json", "--report", tmp_path / "c.html")
     report = json.loads(run.out)
-    assert run.code == 0 and {"moved", "added", "removed", "unseen"} <= report.keys()
+    assert run.code == 0 and {"moved", "added", "removed", "unseen", "unsure"} <= report.keys()
+    assert np.shape(report["information"]) == (6, 6)
     assert {move["after_id"] for move in report["moved"]} == {str(huge + node) for node in rescan.moved}
     assert (tmp_path / "c.html").exists()
     assert f"{len(rescan.moved)} moved" in cli("changes", *paths).out
@@ -134,6 +139,30 @@ def test_one_side_can_have_its_own_units(cli, views, fragments, tmp_path):
     assert cli("locate", odd, fragments[0], "--query-units", "mm").code == 0
     assert cli("changes", odd, fragments[0], "--before-units", "mm").code == 0
     assert cli("changes", fragments[0], odd, "--after-units", "mm").code == 0
+
+
+def test_odometry_in_a_file_tells_twin_rooms_apart(cli, tmp_path):
+    room, folder = object_map(make_room(1, points_per_m2=100)), tmp_path / "maps"
+    paths = saved(folder, a=room, b=room, c=room)
+    odometry = folder / "odometry.txt"
+    odometry.write_text("".join(f"{time} {x} 0 0 0 0 0 1\n" for time, x in enumerate((0, 50, 0.1))))
+    run = cli("mosaic", folder, "--out", tmp_path / "out", "--odometry", odometry, "--up", "z", "--json")
+    assert json.loads(run.out)["components"] == [[0, 2], [1]]
+    ranking = json.loads(cli("locate", paths[2], folder, "--odometry", odometry, "--up", "z", "--json").out)
+    assert [entry["map"] for entry in ranking if entry["T_ref_from_src"]] == [str(paths[0])]
+    assert (
+        len(json.loads(cli("locate", paths[2], folder, "--odometry", odometry, "--skip-recent", 1, "--json").out)) == 1
+    )
+    for command in (("mosaic", *paths[:2], "--out", tmp_path / "out"), ("locate", *paths[:2])):
+        run = cli(*command, "--odometry", odometry)
+        assert run.code == 2 and "3 poses" in run.err
+
+
+def test_a_component_past_the_limits_of_a_map_gets_no_file(cli, fragments, tmp_path, monkeypatch):
+    monkeypatch.setattr("sgalign.scene.MAX_POINTS", max(len(load(path).points) for path in fragments))
+    run = cli("mosaic", *fragments, "--out", tmp_path / "out")
+    assert run.code == 0 and "component 0 is larger" in run.err
+    assert sorted(path.stem for path in tmp_path.glob("out/*.ply")) == ["component-1"]
 
 
 def test_a_long_mosaic_logs_its_progress(cli, fragments, tmp_path, monkeypatch):

@@ -35,8 +35,8 @@ class Model:
 
 
 @cache
-def shipped_model(name: str) -> Model:
-    with files(__package__).joinpath("models", f"{name}.npz").open("rb") as file, np.load(file) as arrays:
+def shipped_model(name: str, package: str = "sgalign.aligner") -> Model:
+    with files(package).joinpath("models", f"{name}.npz").open("rb") as file, np.load(file) as arrays:
         layers = tuple(arrays[f"layer{depth}"] for depth in range(len(arrays.files) - 2))
         return Model(tuple(arrays["names"].tolist()), layers, float(arrays["ceiling"]))
 

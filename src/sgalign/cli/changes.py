@@ -1,4 +1,4 @@
-"""`sgalign changes`: what moved, came and went between two visits."""
+"""`sgalign changes`: what moved, came and went between two scans."""
 
 from __future__ import annotations
 
@@ -35,14 +35,14 @@ def command(
     after_units: str | None,
     settings: Settings,
 ) -> int:
-    """List the objects that moved, came or went between two visits.
+    """List the objects that moved, came or went between two scans.
 
     \b
       sgalign changes monday.ply friday.ply
       sgalign changes monday.csv friday.csv --json
 
-    An object is "removed" only if AFTER scanned its place; otherwise it is "unseen". Exit status 1 means that the
-    two could not be aligned; the reason is printed.
+    An object is "removed" only if AFTER scanned its place; otherwise it is "unseen". Changes that are only
+    possible are marked "unsure". Exit status 1 means that the two could not be aligned; the reason is printed.
     """
     from sgalign.io.atomic import write_file
     from sgalign.tasks import changes
@@ -70,19 +70,25 @@ def _print(before: Scene, after: Scene, found: Changes) -> None:
         click.secho(f"No trustworthy alignment (confidence {alignment.confidence:.2f})", bold=True)
         click.echo(common.printable(alignment.reason))
         return
+    from sgalign.tasks import Move
+
     rows: list[tuple[object, ...]] = []
-    for move in found.moved:
-        turn = "" if move.angle_deg is None else f", turned {move.angle_deg:.0f} degrees"
-        label = before.labels.get(move.before_id, "")
-        rows.append(("moved", move.before_id, move.after_id, label, f"{move.distance_m:.2f} m{turn}"))
-    for change, nodes in (("removed", found.removed), ("unseen", found.unseen)):
-        rows += [(change, node, "", before.labels.get(node, ""), "") for node in nodes]
-    for change, nodes in (("added", found.added), ("newly seen", found.newly_seen)):
-        rows += [(change, "", node, after.labels.get(node, ""), "") for node in nodes]
+    for prefix, listed in (("", found.likely), ("unsure: ", found.unsure)):
+        for change in listed:
+            old, new, motion = change.before_id, change.after_id, ""
+            if isinstance(change, Move):
+                turn = "" if change.angle_deg is None else f", turned {change.angle_deg:.0f} degrees"
+                motion = f"{change.distance_m:.3g} m{turn}"
+            label = before.labels.get(old, "") if old is not None else after.labels.get(new or 0, "")
+            ids = ("" if node is None else node for node in (old, new))
+            rows.append((prefix + change.kind, *ids, label, f"{change.confidence:.2f}", motion))
+    rows += [("unseen", node, "", before.labels.get(node, ""), "", "") for node in found.unseen]
+    rows += [("newly seen", "", node, after.labels.get(node, ""), "", "") for node in found.newly_seen]
     click.secho(f"Aligned with confidence {alignment.confidence:.2f}", bold=True)
     if rows:
-        common.print_table(("change", "id before", "id after", "label", "motion"), rows)
+        common.print_table(("change", "id before", "id after", "label", "confidence", "motion"), rows)
     click.echo(
         f"{len(found.moved):,} moved, {len(found.removed):,} removed, {len(found.added):,} added, "
-        f"{len(found.unchanged):,} unchanged; {len(found.unseen):,} unseen and {len(found.newly_seen):,} newly seen."
+        f"{len(found.unsure):,} unsure, {len(found.unchanged):,} unchanged; "
+        f"{len(found.unseen):,} unseen and {len(found.newly_seen):,} newly seen."
     )

@@ -1,4 +1,4 @@
-"""Small tools for looking at raw clouds."""
+"""Hashes of whole numbers, and of the cells that points lie in."""
 
 from __future__ import annotations
 
@@ -21,11 +21,3 @@ def hashed(*columns: ArrayLike) -> np.ndarray:
 def one_per_cell(points: np.ndarray, cell_m: float, apart: ArrayLike = 0) -> np.ndarray:
     """The row of one point from each occupied cube, and for each value of `apart` in it, in scrambled order."""
     return np.unique(hashed(apart, *np.floor(points.T / cell_m)), return_index=True)[1]
-
-
-def local_planes(patches: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For (n, k, 3) groups of points: each one's mean, its normal, and its variances from least to greatest."""
-    means = patches.mean(axis=1)
-    offsets = patches - means[:, None]
-    variances, axes = np.linalg.eigh(offsets.transpose(0, 2, 1) @ offsets / patches.shape[1])
-    return means, axes[:, :, 0], variances

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from sgalign.aligner.hints import _pose
 from sgalign.errors import InputError
-from sgalign.geometry.rigid import adjoint, fit_pose, inverse, make_pose, moved, skew
+from sgalign.geometry.rigid import adjoint, inverse, make_pose, moved, skew
 from sgalign.scene import Scene
 from sgalign.settings import Prior
 from sgalign.tasks.scenes import probes
@@ -18,7 +19,6 @@ DRIFT = 0.02  # per step from one scene to the next: in radians, and as a share 
 BIAS = 0.1  # the correlation between the errors of two steps; a biased gyroscope drifts faster than a random walk
 EDGE_RADII = 1.8  # the end of a corridor lies so many root-mean-square radii from its middle
 SIGMAS = 3.0
-ROUNDING = 0.02  # a pose printed with two decimals is still a pose
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,15 +79,7 @@ def path_through(scenes: Sequence[Scene], poses: ArrayLike) -> list[Waypoint]:
 
 
 def _checked_pose(pose: ArrayLike, name: str) -> np.ndarray:
-    rule = f"{name} must be a rigid 4x4 that takes the scene into the odometry's frame"
     try:
-        T = np.array(pose, float)
-    except (TypeError, ValueError) as error:
-        raise InputError(rule) from error
-    if T.shape != (4, 4) or not np.isfinite(T).all():
-        raise InputError(rule)
-    axes = np.vstack([np.eye(3), -np.eye(3)])
-    rigid = make_pose(fit_pose(axes, axes @ T[:3, :3].T)[:3, :3], T[:3, 3])
-    if np.abs(rigid - T).max() > ROUNDING:
-        raise InputError(rule)
-    return rigid
+        return _pose(pose, name, free_scale=False)
+    except InputError as error:
+        raise InputError(f"{name} must be a rigid 4x4 that takes the scene into the odometry's frame") from error

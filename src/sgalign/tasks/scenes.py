@@ -73,11 +73,11 @@ def probes(scene: Scene) -> np.ndarray:
     return scene.derived("probes", pick)
 
 
-def label_codes(scene: Scene) -> np.ndarray:
+def label_hashes(scene: Scene) -> np.ndarray:
     """Per node, a number for its label's key, the same in every scene; 0 where it has none."""
 
     def encode() -> np.ndarray:
         codes = {label: zlib.crc32(label_key(label).encode()) for label in {"", *scene.labels.values()}}
         return np.array([codes[scene.labels.get(node, "")] for node in scene.ids], np.int64)
 
-    return scene.derived("label codes", encode)
+    return scene.derived("label hashes", encode)

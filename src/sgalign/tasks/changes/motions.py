@@ -8,16 +8,19 @@ import numpy as np
 from scipy.spatial import cKDTree
 from scipy.spatial.transform import Rotation
 
-from sgalign.geometry.rigid import angle_deg, fit_pose, inverse, make_pose, moved
-from sgalign.tasks.cells import local_planes
+from sgalign.geometry.rigid import angle_deg, inverse, make_pose
+from sgalign.scene import Scene
+from sgalign.tasks.changes.scans import Scan, spacing_m
 
 TURNS = 12  # starts about each axis; ICP recovers the 15 degrees that may be left
-ROUGH = (48, 4)  # points and iterations for every start
-FINE = (200, 15)  # and for the best of them
+COARSE_SPREADS = 0.4  # the voxel for the search, so that an object is about ten across; the finish takes half
+ROUGH_SAMPLES, FIT_SAMPLES = 40, 150
+SCALES = np.array([2.0, 2.0, 1.5, 1.0, 1.0, 0.7, 0.5, 0.5])  # of ICP's robust loss at each step, in voxels
 FINALISTS = 3
-SIMPLER_BONUS = 0.15  # the fit that a half turn must gain over no turn; keeps symmetric things from spinning
+NEAR_SPACINGS = 0.7  # how far a point may lie from another sampling of its surface
+SIMPLER_BONUS = 0.2  # the fit that a quarter turn or more must gain over none; keeps symmetric things from spinning
 PARALLEL = 0.95  # cosine
-AXIS_SAMPLES, PATCH_POINTS = 500, 16
+AXIS_SAMPLES = 300
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,26 +34,42 @@ class Fit:
         """Mostly the better share, since one scan may have seen less of the object than the other."""
         return (2 * max(self.shares) + min(self.shares)) / 3
 
+    @property
+    def merit(self) -> float:
+        return self.quality - SIMPLER_BONUS * min(angle_deg(self.motion) / 90, 1)
+
 
 class Sightings:
-    """One object's points in two scans, in one frame and in scrambled order."""
+    """One object's points in two scans, in one frame."""
 
-    def __init__(self, old: np.ndarray, new: np.ndarray, near_m: float) -> None:
-        self._old, self._new, self._near_m = old, new, near_m
-        self._old_tree, self._new_tree = cKDTree(old), cKDTree(new)
+    def __init__(self, old: np.ndarray, new: np.ndarray, least_near_m: float) -> None:
+        self._old, self._new = old, new
+        self._trees = [cKDTree(points, balanced_tree=False, compact_nodes=False) for points in (old, new)]
+        self._spacing_m = max(map(spacing_m, self._trees))
+        self.near_m = max(least_near_m, NEAR_SPACINGS * self._spacing_m)
 
-    def fit(self, motion: np.ndarray) -> Fit:
-        forward = self._new_tree.query(moved(motion, self._old[: FINE[0]]))[0]
-        backward = self._old_tree.query(moved(inverse(motion), self._new[: FINE[0]]))[0]
-        return Fit(motion, (float(self._closeness(forward).mean()), float(self._closeness(backward).mean())))
+    def fits(self, motions: np.ndarray, samples: int = FIT_SAMPLES) -> list[Fit]:
+        forward = self._share(motions, self._old, self._trees[1], samples)
+        backward = self._share(np.array([inverse(T) for T in motions]), self._new, self._trees[0], samples)
+        return [Fit(T, shares) for T, shares in zip(motions, zip(forward, backward, strict=True), strict=True)]
 
-    def best_fit(self, axes: np.ndarray) -> Fit:
-        """Search over turns about the room's `axes`, one of which is vertical, and over the object's own axes."""
-        slid, *turned = (self._icp(start, *ROUGH) for start in self._starts(axes))
-        turned.sort(key=lambda outcome: outcome[1])
-        finalists = [np.eye(4), slid[0], *(motion for motion, _ in turned[:FINALISTS])]
-        fits = [self.fit(self._icp(motion, *FINE)[0]) for motion in finalists]
-        return max(fits, key=lambda fit: fit.quality - SIMPLER_BONUS * angle_deg(fit.motion) / 180)
+    def best_fit(self, axes: np.ndarray, still: np.ndarray) -> Fit:
+        """Search over turns about the room's `axes`, one of which is vertical, and over the object's own axes.
+
+        Gives the shares of the best fit, and the simplest motion that comes near it.
+        """
+        scenes = Scene.from_points(self._old), Scene.from_points(self._new)
+        spread_m = max(np.sqrt(np.linalg.eigvalsh(np.cov(scene.points.T))[-1]) for scene in scenes)
+
+        def refined(motions: np.ndarray, voxel_m: float, samples: int) -> np.ndarray:
+            old, new = (Scan(scene, max(voxel_m, self.near_m), np.eye(4)) for scene in scenes)
+            return old.refined(np.arange(0, len(old.points), 1 + len(old.points) // samples), new, motions, SCALES)
+
+        rough = refined(np.array([still, *self._starts(axes)]), COARSE_SPREADS * spread_m, 2 * ROUGH_SAMPLES)
+        turned = sorted(self.fits(rough[2:], ROUGH_SAMPLES), key=lambda fit: -fit.merit)
+        finalists = np.array([still, *rough[:2], *(fit.motion for fit in turned[:FINALISTS])])
+        fits = self.fits(refined(finalists, COARSE_SPREADS * spread_m / 2, 2 * FIT_SAMPLES))
+        return Fit(max(fits, key=lambda fit: fit.merit).motion, max(fits, key=lambda fit: fit.quality).shares)
 
     def _starts(self, axes: np.ndarray) -> list[np.ndarray]:
         angles = np.arange(1, TURNS) * 2 * np.pi / TURNS
@@ -60,26 +79,17 @@ class Sightings:
         old_mean, new_mean = self._old.mean(axis=0), self._new.mean(axis=0)
         return [make_pose(R, new_mean - R @ old_mean) for R in (np.eye(3), *turns, *tumbles)]
 
-    def _icp(self, motion: np.ndarray, count: int, iterations: int) -> tuple[np.ndarray, float]:
-        """The motion and its cost. Points pair up in both directions, so that a flat side does not slide off."""
-        old, new = self._old[:count], self._new[:count]
-        for _ in range(iterations):
-            forward_m, onto_new = self._new_tree.query(moved(motion, old))
-            backward_m, onto_old = self._old_tree.query(moved(inverse(motion), new))
-            gaps_m = np.concatenate([forward_m, backward_m])
-            weights = 1 / (1 + (gaps_m / max(float(np.median(gaps_m)), self._near_m)) ** 2) ** 2
-            motion = fit_pose(np.vstack([old, self._old[onto_old]]), np.vstack([self._new[onto_new], new]), weights)
-        return motion, float(np.minimum(gaps_m, 3 * self._near_m).mean())
-
-    def _closeness(self, gaps_m: np.ndarray) -> np.ndarray:
-        """1 within `near_m`, falling to 0 at twice that."""
-        return np.clip(2 - gaps_m / self._near_m, 0, 1)
+    def _share(self, motions: np.ndarray, points: np.ndarray, onto: cKDTree, samples: int) -> np.ndarray:
+        """Per motion. A point counts in full within `near_m`, and not at all from twice that."""
+        some = points[:: 1 + len(points) // samples]
+        placed = some @ motions[:, :3, :3].transpose(0, 2, 1) + motions[:, None, :3, 3]
+        gaps_m = onto.query(placed, distance_upper_bound=2 * self.near_m)[0]
+        return np.clip(2 - gaps_m / self.near_m, 0, 1).mean(axis=1)
 
 
-def main_axes(points: np.ndarray, tree: cKDTree) -> np.ndarray:
+def main_axes(normals: np.ndarray) -> np.ndarray:
     """Up to three directions that most surfaces face. Furniture turns about the vertical, which is one of them."""
-    seeds = points[:AXIS_SAMPLES]
-    normals = local_planes(points[tree.query(seeds, min(PATCH_POINTS, len(points)))[1].reshape(len(seeds), -1)])[1]
+    normals = normals[:: 1 + len(normals) // AXIS_SAMPLES]
     axes: list[np.ndarray] = []
     while len(axes) < 3 and len(normals):
         cosines = normals @ normals.T

@@ -1,78 +1,98 @@
-"""One scan as change detection sees it: a thinned cloud, and questions about what it covers."""
+"""One cloud as change detection sees it: the aligner's surfels and seen-empty space, and samples of each object."""
 
 from __future__ import annotations
 
+from functools import cached_property
+
 import numpy as np
 from scipy.spatial import cKDTree
-from scipy.spatial.transform import Rotation
 
-from sgalign.geometry.rigid import make_pose, moved
+from sgalign.aligner.clouds.prepared import cloud_of
+from sgalign.geometry.compiled import lean_kernel
+from sgalign.geometry.icp import refine
+from sgalign.geometry.rigid import inverse, moved
+from sgalign.geometry.vectors import row
+from sgalign.geometry.visibility import Visibility, clearance
 from sgalign.scene import Scene
-from sgalign.tasks.cells import local_planes, one_per_cell
 
-THIN_VOXELS = 0.3  # evens out the density without losing small objects
-SAMPLES = 300  # per object
-PLANE_POINTS = 8
-SPACING_RANK = 4  # the distance to the fourth neighbour tells how wide the gaps in a surface are
-SETTLING_STEPS = 5
-CONTEXT_VOXELS = 1.5
-CONTEXT_SAMPLES = 60
-CONTEXT_REACH_VOXELS = 20.0  # a ceiling lamp's surroundings are within this; further off, nothing is known
+NEAREST = 3  # surfels, of which any may be the one that a point lies on
+REACH_VOXELS = 1.2  # a surfel's plane holds this far
+SIZE_SAMPLES = 100
+SPACING_RANK, SPACING_SAMPLES = 4, 30  # the distance to the fourth neighbour tells how wide the gaps in a surface are
 
 
-class Visit:
-    def __init__(self, scene: Scene, voxel_m: float) -> None:
-        rows = one_per_cell(scene.points, THIN_VOXELS * voxel_m, apart=scene.point_nodes)
-        self.points, self.nodes = scene.points[rows], scene.point_nodes[rows]
-        self.tree = cKDTree(self.points)
-        by_node = np.argsort(self.nodes, kind="stable")
-        ends = np.searchsorted(self.nodes[by_node], np.arange(len(scene.ids)))
-        self.objects = np.split(self.points[by_node], ends)[1:]
-        """Each node's points, in scrambled order."""
-        gaps_m = self.tree.query(self.points[:SAMPLES], min(SPACING_RANK + 1, len(self.points)))[0]
-        self.spacing_m = float(np.median(gaps_m.reshape(len(gaps_m), -1)[:, -1]))
-        self.reach_m = max(voxel_m, 2 * self.spacing_m)
-        """A place this near to one of the points was scanned."""
-        self._voxel_m = voxel_m
-        patches = one_per_cell(self.points, CONTEXT_VOXELS * voxel_m)
-        self._patches, self._patch_nodes = cKDTree(self.points[patches]), self.nodes[patches]
+class Objects:
+    """A scene's points, by node."""
+
+    def __init__(self, scene: Scene) -> None:
+        narrow = scene.point_nodes.astype(np.min_scalar_type(-1 - len(scene.ids)))  # which sorts many times faster
+        self._points, self._order = scene.points, np.argsort(narrow, kind="stable")
+        self._starts = np.searchsorted(narrow[self._order], np.arange(len(scene.ids) + 1))
+        self.counts = np.diff(self._starts)
+
+    def points(self, node: int, most: int) -> np.ndarray:
+        """Evenly spread over its rows."""
+        count = min(most, self.counts[node])
+        return self._points[self._order[self._starts[node] + np.arange(count) * self.counts[node] // max(count, 1)]]
+
+    @cached_property
+    def spreads_m(self) -> np.ndarray:
+        """(n, 3) each object's standard deviations along its principal axes, least first."""
+        rows = self._starts[:-1, None] + (np.arange(SIZE_SAMPLES) * self.counts[:, None]) // SIZE_SAMPLES
+        samples = self._points[self._order[rows.clip(max=len(self._order) - 1)]]
+        samples = samples - samples.mean(axis=1, keepdims=True)
+        return np.sqrt(np.abs(np.linalg.eigvalsh(samples.transpose(0, 2, 1) @ samples / SIZE_SAMPLES)))
+
+
+class Scan:
+    """A prepared cloud, asked in metres. `T` takes the scene into the frame that both scans share."""
+
+    def __init__(self, scene: Scene, voxel_m: float, T: np.ndarray) -> None:
+        self.cloud = cloud_of(scene, voxel_m)
+        self.T_voxels_from_common = self.cloud.T_voxels_from_scene @ inverse(T)
+        self.T_common_from_voxels = inverse(self.T_voxels_from_common)
+        self.points = moved(self.T_common_from_voxels, self.cloud.surface.points)
+        self.normals = self.cloud.surface.normals @ self.T_common_from_voxels[:3, :3].T / voxel_m
+
+    @cached_property
+    def tree(self) -> cKDTree:
+        return cKDTree(self.points, balanced_tree=False, compact_nodes=False)
+
+    def refined(self, surfels: np.ndarray, other: Scan, motions: np.ndarray, scales: np.ndarray) -> np.ndarray:
+        """Each of the motions after ICP of these surfels onto the other scan."""
+        poses = other.T_voxels_from_common @ motions @ self.T_common_from_voxels
+        poses = refine(self.cloud.surface, surfels, other.cloud.surface, poses, scales)
+        return other.T_common_from_voxels @ poses @ self.T_voxels_from_common
+
+    def nearest(self, points: np.ndarray, reach_voxels: float, count: int = 1) -> tuple[np.ndarray, ...]:
+        """Each (n, count): the distances to the nearest surfels, those surfels, and the offsets to their planes.
+
+        The distance is infinite out of reach.
+        """
+        reach_m = reach_voxels * self.cloud.voxel_m
+        distances_m, rows = self.tree.query(points, range(1, count + 1), distance_upper_bound=reach_m)
+        rows = rows.clip(max=len(self.points) - 1)
+        return distances_m, rows, np.einsum("ijk,ijk->ij", self.points[rows] - points[:, None], self.normals[rows])
 
     def off_surface(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each point's distance from this scan's surface (infinite where that is out of reach), and the node there."""
-        distances_m, rows, offsets_m, _ = self._nearest_planes(points)
-        gaps_m = np.minimum(np.abs(offsets_m), distances_m)
-        return np.where(distances_m < self.reach_m, gaps_m, np.inf), self.nodes[rows]
+        """Each point's distance from the surface, infinite where that is out of reach; and the node there."""
+        distances_m, rows, offsets_m = self.nearest(points, REACH_VOXELS, NEAREST)
+        gaps_m = np.where(np.isfinite(distances_m), np.abs(offsets_m), np.inf)
+        return gaps_m.min(axis=1), self.cloud.surface.nodes[rows[:, 0]]
 
-    def surroundings(self, points: np.ndarray, ignored: set[int], count: int) -> np.ndarray:
-        """For each of a few of `points`, the `count` nearest patches of this scan that are not of `ignored` nodes."""
-        points, reach_m = points[:CONTEXT_SAMPLES], CONTEXT_REACH_VOXELS * self._voxel_m
-        low, high = points.min(axis=0), points.max(axis=0)
-        near = np.array(self._patches.query_ball_point((low + high) / 2, np.linalg.norm(high - low) / 2 + reach_m), int)
-        context = self._patches.data[near[~np.isin(self._patch_nodes[near], list(ignored))]]
-        if len(context) < count:
-            return np.empty((0, 3))
-        return context[cKDTree(context).query(points, count)[1].ravel()]
+    def clearances(self, points: np.ndarray) -> np.ndarray:
+        """In voxels, as `clearance` gives them."""
+        found = np.empty(len(points))
+        _clearances(self.cloud.seen, moved(self.T_voxels_from_common, points), found)
+        return found
 
-    def scanned_share(self, points: np.ndarray) -> float:
-        distances_m = self.tree.query(points, distance_upper_bound=self.reach_m)[0]
-        return np.count_nonzero(np.isfinite(distances_m)) / max(len(points), 1)
 
-    def settled(self, points: np.ndarray) -> np.ndarray:
-        """The small motion that lays points on this scan's surface, by damped point-to-plane steps."""
-        T = np.eye(4)
-        for _ in range(SETTLING_STEPS if len(points) else 0):
-            placed = moved(T, points)
-            distances_m, _, offsets_m, normals = self._nearest_planes(placed)
-            weights = (distances_m < self.reach_m) / (1 + (2 * offsets_m / self._voxel_m) ** 2)
-            centre = placed.mean(axis=0)
-            jacobian = np.hstack([np.cross(placed - centre, normals), normals])
-            twist = -np.linalg.solve((jacobian.T * weights) @ jacobian + np.eye(6), (jacobian.T * weights) @ offsets_m)
-            R = Rotation.from_rotvec(twist[:3]).as_matrix()
-            T = make_pose(R, centre - R @ centre + twist[3:]) @ T
-        return T
+def spacing_m(tree: cKDTree) -> float:
+    some = tree.data[:: 1 + tree.n // SPACING_SAMPLES]
+    return float(np.median(tree.query(some, [min(SPACING_RANK + 1, tree.n)])[0]))
 
-    def _nearest_planes(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """The distance to the nearest point and its row; the signed offset from the plane there, and its normal."""
-        distances_m, rows = self.tree.query(points, range(1, min(PLANE_POINTS, len(self.points)) + 1))
-        means, normals, _ = local_planes(self.points[rows])
-        return distances_m[:, 0], rows[:, 0], np.einsum("ij,ij->i", points - means, normals), normals
+
+@lean_kernel
+def _clearances(seen: Visibility, points: np.ndarray, found: np.ndarray) -> None:
+    for i in range(len(points)):
+        found[i] = clearance(seen, row(points, i))

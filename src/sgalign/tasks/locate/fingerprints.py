@@ -17,7 +17,7 @@ from sgalign.aligner.clouds.prepared import cloud_of
 from sgalign.scene import Scene
 from sgalign.settings import Settings
 from sgalign.tasks.cells import hashed, one_per_cell
-from sgalign.tasks.scenes import Resolution, label_codes, own_voxel_m
+from sgalign.tasks.scenes import Resolution, label_hashes, own_voxel_m
 
 VERSION = 2  # raise it with any change to the patterns, so that stored fingerprints are taken afresh
 
@@ -52,13 +52,13 @@ def useful_kinds(scene: Scene) -> list[str]:
 
 def _labels(scene: Scene, _: Resolution) -> np.ndarray:
     """A first chair, a second chair, a first table..."""
-    codes = np.sort(label_codes(scene))
+    codes = np.sort(label_hashes(scene))
     codes = codes[codes != 0]
     return hashed(codes, np.arange(len(codes)) - np.searchsorted(codes, codes))
 
 
 def _label_pairs(scene: Scene, resolution: Resolution) -> np.ndarray:
-    return _pairs(scene, label_codes(scene), resolution) if scene.labels else NOTHING
+    return _pairs(scene, label_hashes(scene), resolution) if scene.labels else NOTHING
 
 
 def _shapes(scene: Scene, resolution: Resolution) -> np.ndarray:

@@ -16,7 +16,6 @@ from sgalign.tasks.mosaic.links import Job, Link
 from sgalign.tasks.mosaic.pose_graph import PoseGraph, relative
 
 SURROUNDING_HOPS = 2  # poses drift little over so few links
-SURROUNDING_FRAGMENTS = 5  # about a room's worth, which bounds the cost of aligning two groups of any size
 MOST_RIVAL_POSES = 12  # of the links between two groups, the strongest so many are tried as the pose
 
 
@@ -80,13 +79,25 @@ class Assembly:
                 self.groups[member] = group
         self._hold(held)
 
+    def dissolve(self, members: set[int]) -> None:
+        """Let these fragments, which make up whole groups, stand alone again, and their links be loose."""
+        self.loose += [link for link in self.held if link.src in members]
+        self.held = [link for link in self.held if link.src not in members]
+        for member in members:
+            self.groups[member], self._neighbours[member], self.poses[member] = (member,), set(), np.eye(4)
+
     def bridges(self) -> list[Bridge]:
-        """The best supported bridge for each two groups with links between them, strongest first."""
+        """For each two groups with links between them, the best supported bridge and its rival; strongest first."""
         between = defaultdict(list)
         for link in sorted(self.loose, key=strength, reverse=True):
             if not self.together(link.src, link.ref):
                 between[frozenset((self.groups[link.src][0], self.groups[link.ref][0]))].append(link)
-        bridges = [self._bridge(links) for links in between.values()]
+        bridges = []
+        for links in between.values():
+            bridges.append(best := self._bridge(links))
+            if best.dissent:
+                rival = self._bridge([link for link in links if not link.weak and link not in best.links])
+                bridges.append(Bridge(rival.links, rival.dissent + len(best.links)))
         return sorted(bridges, key=lambda bridge: strength(bridge.links[0]), reverse=True)
 
     def within_hops(self, fragment: int, hops: int) -> set[int]:
@@ -95,9 +106,9 @@ class Assembly:
             reached = reached.union(*(self._neighbours[member] for member in reached))
         return reached
 
-    def job(self, src: int, ref: int, initial: np.ndarray | None = None) -> Job:
-        """Align two fragments, each merged with its surroundings."""
-        return Job(src, ref, self._surroundings(src), self._surroundings(ref), initial)
+    def job(self, src: int, ref: int, most: int, initial: np.ndarray | None = None) -> Job:
+        """Align two fragments, each merged with at `most` so many around it."""
+        return Job(src, ref, self._surroundings(src, most), self._surroundings(ref, most), initial)
 
     def _hold(self, links: list[Link]) -> None:
         for link in links:
@@ -106,12 +117,12 @@ class Assembly:
         self.held += links
         self.discard(links)
 
-    def _surroundings(self, fragment: int) -> dict[int, np.ndarray]:
+    def _surroundings(self, fragment: int, most: int) -> dict[int, np.ndarray]:
         """A few nearby members of the group, spread as widely as can be, with their poses in the fragment's frame."""
-        others = sorted(self.within_hops(fragment, SURROUNDING_HOPS) - {fragment})
-        if len(others) > SURROUNDING_FRAGMENTS:
+        others = sorted(self.within_hops(fragment, 1 if most <= SURROUNDING_HOPS else SURROUNDING_HOPS) - {fragment})
+        if len(others) > most:
             centres = np.array([moved(self.poses[other], self.graph.centres[other]) for other in others])
-            others = sorted({others[row] for row in farthest_points(centres, SURROUNDING_FRAGMENTS)})
+            others = sorted({others[row] for row in farthest_points(centres, most)})
         return {other: inv(self.poses[fragment]) @ self.poses[other] for other in others}
 
     def T_joining(self, link: Link) -> np.ndarray:

@@ -31,10 +31,12 @@ from sgalign.tasks.scenes import Resolution
 FIRST_TRIES = 3  # each fragment is aligned with so many of its shortlist, and with those that chose it
 SHORTLIST = 60
 LATER_TRIES, TRIES_PER_JOIN = 3, 100  # further pairs: so many per fragment, and so many for each join that they bring
+LEAF_TRIES = 6
 GROUP_TRIES = 3  # other groups that a lone fragment may then be aligned with, merged; a group of three gets one
 MOST_RIVALS = 20  # the odds of a link are shared among the other fragments, but no ranking is worse than so many
 REFUTING = 2  # triangles, all broken; one alone does not say which of its sides is at fault
-UNANIMOUS = 3  # so many sure links, with none against, need no verifying
+BEYOND_DOUBT = 3  # so many sure links need no verifying, and as many more make up for each one against
+SURROUNDINGS = (5, 2)  # fragments merged around each end: about a room's worth; then fewer, since many may be bent
 LOOP_HOPS = 3  # fragments further apart in the graph than this, yet close in space, may close a loop
 DRIFT = 0.1  # the most that a chain of links is believed to err, as a share of its length
 
@@ -43,6 +45,8 @@ REFUTED = "their pose has confidence {:.2f}, but it breaks the loops that it lie
 UNVERIFIED = "their pose has confidence {:.2f}, but does not hold once the scenes around them are taken in"
 
 Group = tuple[int, ...]
+Meeting = tuple[frozenset[Group], Link | None]
+"""Two groups, and the strongest link of the bridge that brought them together, if any did."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,8 +61,8 @@ class Joined:
     """All, as aligned; one per pair."""
     tried: dict[frozenset[int], Refusal | None] = field(default_factory=dict)
     """Per pair that was aligned, why it would not be joined."""
-    met: frozenset[frozenset[Group]] = frozenset()
-    """The groups that were aligned, merged."""
+    met: Counter[Meeting] = field(default_factory=Counter)
+    """How often two groups were aligned, merged."""
 
 
 def shortlists(scenes: Sequence[Scene], setup: Setup, first: int = 0) -> dict[int, list[int]]:
@@ -77,7 +81,7 @@ class Joiner:
         self._linker, self._settings, self._count = linker, linker.setup.settings, len(linker.scenes)
         self._graph = PoseGraph(linker.scenes, linker.setup)
         self._shortlists = shortlists(linker.scenes, linker.setup, len(earlier.poses))
-        self._tried, self._met = dict(earlier.tried), set(earlier.met)
+        self._tried, self._met = dict(earlier.tried), Counter(earlier.met)
         self._assembly = assembly = Assembly(self._graph)
         assembly.add(list(earlier.links))
         assembly.resume(earlier.poses, earlier.groups, [assembly.links[link.pair] for link in earlier.kept])
@@ -94,6 +98,7 @@ class Joiner:
             self._grow()
         self._try_pairs([*self._loop_candidates(), *self._braces()])
         self._assembly.join([])
+        self._reconsider()
         return self._settle()
 
     def _sure(self, link: Link, vouched: float = 1.0) -> bool:
@@ -137,7 +142,7 @@ class Joiner:
         assembly = self._assembly
         while True:
             bridges = assembly.bridges()
-            if certain := [bridge.links[0] for bridge in bridges if self._unanimous(bridge)]:
+            if certain := [bridge.links[0] for bridge in bridges if self._beyond_doubt(bridge)]:
                 assembly.join(certain)
                 continue
             jobs: dict[Job, float] = {}
@@ -145,18 +150,35 @@ class Joiner:
             for bridge, vouched in zip(bridges, vouching(bridges, assembly), strict=True):
                 link = bridge.links[0]
                 sides = {assembly.groups[link.src][0], assembly.groups[link.ref][0]}
-                lone = len(assembly.groups[link.src]) == len(assembly.groups[link.ref]) == 1
-                if lone and not self._sure(link, vouched):  # nothing around them could say more
+                if self._lone(link) and not self._sure(link, vouched):  # nothing around them could say more
                     continue
-                if not sides <= busy and self._first_meeting(link.src, link.ref):
+                meeting = self._meeting(link.src, link.ref, link)
+                if not sides <= busy and (attempt := self._met[meeting]) < len(SURROUNDINGS):
                     busy |= sides
-                    jobs[assembly.job(link.src, link.ref, link.T_ref_from_src)] = vouched
+                    self._met[meeting] += 1 if self._sure(link) else len(SURROUNDINGS)
+                    link = next((other for other in bridge.links[attempt:] if not other.weak), link)
+                    jobs[assembly.job(link.src, link.ref, SURROUNDINGS[attempt], link.T_ref_from_src)] = vouched
             if not jobs:
                 return
             self._join_where_sure(jobs)
 
-    def _unanimous(self, bridge: Bridge) -> bool:
-        return not bridge.dissent and sum(map(self._sure, bridge.links)) >= UNANIMOUS
+    def _beyond_doubt(self, bridge: Bridge) -> bool:
+        link, sure = bridge.links[0], sum(map(self._sure, bridge.links))
+        return sure >= BEYOND_DOUBT * (1 + bridge.dissent) or (link.verified and sure > bridge.dissent)
+
+    def _lone(self, link: Link) -> bool:
+        return len(self._assembly.groups[link.src]) == len(self._assembly.groups[link.ref]) == 1
+
+    def _reconsider(self) -> None:
+        """Where sure links are left over, an early join may have been wrong. Join again, knowing all the links."""
+        assembly = self._assembly
+        groups = {assembly.groups[end] for link in assembly.loose if self._sure(link) for end in link.pair}
+        members = {member for group in groups if group[0] in self._shortlists for member in group}
+        assembly.dissolve(members)
+        for meeting in [each for each in self._met if all(group[0] in members for group in each[0])]:
+            del self._met[meeting]
+        self._seed()
+        self._grow()
 
     def _search_on(self) -> None:
         """Go down the shortlists for partners outside each group, for as long as that brings joins."""
@@ -174,9 +196,10 @@ class Joiner:
         assembly, jobs = self._assembly, {}
         for group in (group for group in self._groups() if spent[group] < math.ceil(GROUP_TRIES / len(group))):
             for own, other in self._outward(group, range(SHORTLIST)):
-                if len(group) <= len(assembly.groups[other]) > 1 and self._first_meeting(own, other):
+                if len(group) <= len(assembly.groups[other]) > 1 and not self._met[self._meeting(own, other)]:
                     spent[group] += 1
-                    jobs[assembly.job(own, other)] = 1.0
+                    self._met[self._meeting(own, other)] = len(SURROUNDINGS)
+                    jobs[assembly.job(own, other, SURROUNDINGS[0])] = 1.0
                     break
         self._join_where_sure(jobs)
         return bool(jobs)
@@ -185,10 +208,8 @@ class Joiner:
         """Each job comes with the factor by which loops vouch for its initial pose."""
         sure = []
         for (job, vouched), (link, _) in zip(jobs.items(), self._linker.run(list(jobs)), strict=True):
-            same = (
-                link and link.distinct and job.initial is not None and self._graph.agree([link], job.initial[None])[0]
-            )
-            if link and self._sure(link, vouched if same else 1.0):
+            same = link and (job.initial is None or self._graph.agree([link], job.initial[None])[0])
+            if link and same and self._sure(link, vouched if link.distinct else 1.0):
                 sure.append(link)
             elif job.initial is not None and not (asked := self._assembly.links[frozenset((job.src, job.ref))]).weak:
                 self._tried[asked.pair] = _doubt(asked, UNVERIFIED if self._sure(asked) else UNSURE)
@@ -206,12 +227,8 @@ class Joiner:
                     if not self._assembly.together(member, other):
                         yield member, other
 
-    def _first_meeting(self, first: int, second: int) -> bool:
-        """Whether these fragments' groups, as they now are, are yet to be aligned. Marks them as aligned."""
-        meeting = frozenset((self._assembly.groups[first], self._assembly.groups[second]))
-        fresh = meeting not in self._met
-        self._met.add(meeting)
-        return fresh
+    def _meeting(self, first: int, second: int, link: Link | None = None) -> Meeting:
+        return frozenset((self._assembly.groups[first], self._assembly.groups[second])), link
 
     def _loop_candidates(self) -> Iterable[tuple[int, int]]:
         """For each fragment, the best of its shortlist that is far along the links but may well be near in space."""
@@ -227,12 +244,17 @@ class Joiner:
                     yield one, far[int(within.argmax())]
 
     def _braces(self) -> Iterator[tuple[int, int]]:
-        """A link in no triangle is a hinge. Pair each end with the nearest of the other's neighbours."""
+        """A link in no triangle is a hinge. Pair each end with the nearest of the other's neighbours.
+
+        A fragment that hangs by one link may belong elsewhere, so it also goes on down its shortlist.
+        """
         assembly, centres = self._assembly, self._placed_centres()
         for link in assembly.held:
             around = {end: assembly.within_hops(end, 1) - link.pair for end in (link.src, link.ref)}
             if around[link.src].isdisjoint(around[link.ref]) and max(link.pair) in self._shortlists:
                 for one, other in ((link.src, link.ref), (link.ref, link.src)):
+                    if not around[one]:
+                        yield from ((one, k) for k in self._shortlists.get(one, [])[: FIRST_TRIES + LEAF_TRIES])
                     if untried := sorted(k for k in around[other] if frozenset((one, k)) not in self._tried):
                         yield one, untried[np.linalg.norm(centres[untried] - centres[one], axis=1).argmin()]
 
@@ -250,7 +272,7 @@ class Joiner:
         poses[firsts] = np.eye(4)
         poses, kept = graph.optimised([*assembly.held, *compress(doubted, closing)], poses, firsts)
         poses.flags.writeable = False
-        return Joined(poses, groups, kept, list(assembly.links.values()), self._tried, frozenset(self._met))
+        return Joined(poses, groups, kept, list(assembly.links.values()), self._tried, self._met)
 
     def _placed_centres(self) -> np.ndarray:
         return np.array([moved(T, centre) for T, centre in zip(self._assembly.poses, self._graph.centres, strict=True)])

@@ -39,6 +39,8 @@ class Link:
     """Whether `align` would have withheld this pose, which then holds only because others bear it out."""
     distinct: bool = True
     """Whether no other pose of the pair came close."""
+    verified: bool = False
+    """Whether it was found between the merged surroundings of its ends."""
 
     def __repr__(self) -> str:
         return f"Link({self.src} onto {self.ref}, confidence={self.confidence:.3f})"
@@ -71,7 +73,7 @@ class Job:
     with_src: Mapping[int, np.ndarray] = field(default_factory=dict)
     with_ref: Mapping[int, np.ndarray] = field(default_factory=dict)
     initial: np.ndarray | None = None
-    """The pose of a link that is to be verified. Even a weak outcome is then a link, if the aligner stands by it."""
+    """The pose of a link that is to be verified. Even a weak outcome is then polished."""
 
     @property
     def fragments(self) -> set[int]:
@@ -164,9 +166,10 @@ def _outcome(job: Job, found: Alignment, settings: Settings) -> Outcome:
     distinct = found.confidence >= DISTINCT * max(chances[1:], default=0)
     weak = found.confidence < settings.min_confidence
     if (T := found.T_ref_from_src) is not None:
-        matches = () if job.with_src or job.with_ref else found.matches  # those of a merged side are in other ids
-        return Link(job.src, job.ref, T, found.confidence, found.information, matches, weak, distinct), None
+        merged = bool(job.with_src or job.with_ref)
+        matches = () if merged else found.matches  # those of a merged side are in other ids
+        return Link(job.src, job.ref, T, found.confidence, found.information, matches, weak, distinct, merged), None
     refusal = Refusal(job.src, job.ref, found.reason or "no pose was found", found.confidence)
-    if not (chances and weak and distinct and found.confidence >= WEAKEST and job.initial is None):
+    if not (chances and weak and distinct and found.confidence >= WEAKEST):
         return None, refusal
     return Link(job.src, job.ref, found.hypotheses[0].T_ref_from_src, found.confidence, weak=True), refusal

@@ -35,7 +35,7 @@ def vouching(bridges: Sequence[Bridge], assembly: Assembly) -> list[float]:
     for as much as that way is likely, and only distinct links take part.
     """
     onto: defaultdict[int, dict[int, tuple[np.ndarray, float]]] = defaultdict(dict)
-    for link in (bridge.links[0] for bridge in bridges if bridge.links[0].distinct):
+    for link in (bridge.links[0] for bridge in reversed(bridges) if bridge.links[0].distinct):
         src, ref, T = assembly.groups[link.src][0], assembly.groups[link.ref][0], assembly.T_joining(link)
         onto[src][ref], onto[ref][src] = (T, link.confidence), (inv(T), link.confidence)
 

@@ -16,7 +16,7 @@ from sgalign.result import Match
 from sgalign.scene import Scene
 from sgalign.settings import Settings
 from sgalign.tasks.cells import hashed, one_per_cell
-from sgalign.tasks.scenes import Resolution, label_codes
+from sgalign.tasks.scenes import Resolution, label_hashes
 
 CELL_VOXELS = 1.5  # wide enough that two samplings of one surface fill the same cells
 ALIKE_OVERLAP = 0.15  # of the smaller one's cells: enough for two sightings that agree on what the object is
@@ -128,7 +128,7 @@ def _sightings(scenes: Scenes, poses: Mapping[int, np.ndarray]) -> _Sightings:
     return _Sightings(
         sources=[(index, node) for index in poses for node in scenes[index].ids],
         centres=np.concatenate([moved(T, scenes[index].centres) for index, T in poses.items()]),
-        labels=np.concatenate([label_codes(scenes[index]) for index in poses]),
+        labels=np.concatenate([label_hashes(scenes[index]) for index in poses]),
         point_counts=np.concatenate(
             [np.bincount(scenes[i].point_nodes + 1, minlength=len(scenes[i].ids) + 1)[1:] for i in poses]
         ),

@@ -11,19 +11,17 @@ from numpy.linalg import inv
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import spsolve
-from scipy.spatial.transform import Rotation
 
 from sgalign.aligner.resolution import centre_noise_m_for
-from sgalign.geometry.rigid import adjoint, make_pose
+from sgalign.geometry.rigid import adjoint, make_pose, rotation_vectors, rotations_by
 from sgalign.scene import Scene
 from sgalign.tasks.mosaic.links import Link, Setup
 from sgalign.tasks.scenes import own_voxel_m, probes
 
-TOLERANCE_VOXELS = 2.5  # two poses of a cloud agree within this: 20 cm in a room, as registration recall has it
+TOLERANCE_VOXELS = 3.0  # two poses of a cloud agree within this: 20 cm in a room, as registration recall has it
 TOLERANCE_NOISES = 4.0  # the same for a map without points, in units of `centre_noise_m`
-FLOOR_SHARE = 0.02  # of the tolerance: no link is believed to be more precise, since scans are not quite rigid
+FLOOR_SHARE = 0.05  # of the tolerance: no link is believed to be more precise, since scans are not quite rigid
 UNSTATED_SHARE = 0.2  # the precision of a link whose method states none
-KERNEL_SHARE = 0.4  # the final width of the robust loss
 ITERATIONS = 25
 SETTLED = 1e-3  # of the tolerance
 TILT_RAD = 1e-5  # the spread of a link about the horizontal axes, where the caller says which way is up
@@ -76,7 +74,7 @@ class PoseGraph:
         return poses, []
 
     def _descend(self, links: Sequence[Link], poses: np.ndarray, fixed: Sequence[int]) -> tuple[np.ndarray, list[Link]]:
-        """Gauss-Newton under a Cauchy loss, which starts wide enough to close long loops and then narrows.
+        """Gauss-Newton under a Cauchy loss, which starts wide enough to close long loops and narrows to the tolerance.
 
         Each fragment turns about its own centre, so map coordinates cost no precision.
         """
@@ -85,7 +83,7 @@ class PoseGraph:
         shifts = np.array([make_pose(translation=centre) for centre in self.centres])
         measured = inv(shifts[ref]) @ np.array([link.T_ref_from_src for link in links]) @ shifts[src]
         information = np.array([self._information(link, shifts[link.src]) for link in links])
-        narrowest_m = KERNEL_SHARE * self.tolerance_m(links)
+        narrowest_m = self.tolerance_m(links)
         width_m = self.misfit_m(links, relative(links, poses))
         for _ in range(ITERATIONS):
             kernel_m = np.maximum(width_m, narrowest_m)
@@ -147,7 +145,7 @@ def _rms_m(differences: np.ndarray, points: np.ndarray) -> np.ndarray:
 
 def _exp(twists: np.ndarray) -> np.ndarray:
     poses = np.tile(np.eye(4), (len(twists), 1, 1))
-    poses[:, :3, :3], poses[:, :3, 3] = Rotation.from_rotvec(twists[:, :3]).as_matrix(), twists[:, 3:]
+    poses[:, :3, :3], poses[:, :3, 3] = rotations_by(twists[:, :3]), twists[:, 3:]
     return poses
 
 
@@ -157,7 +155,7 @@ def _step(
     """(n, 6) twists, to apply on the right, that minimise the linearised error."""
     T_ref_from_src = inv(poses[ref]) @ poses[src]
     errors = inv(measured) @ T_ref_from_src
-    residuals = np.hstack([Rotation.from_matrix(errors[:, :3, :3]).as_rotvec(), errors[:, :3, 3]]).ravel()
+    residuals = np.hstack([rotation_vectors(errors[:, :3, :3]), errors[:, :3, 3]]).ravel()
     by_ref = -np.array([adjoint(T) for T in inv(T_ref_from_src)])
     rows = np.arange(len(src) + 1)
 
