@@ -1,6 +1,6 @@
 """Measures the alignment page: the time to write it, its size, and how soon Chromium has drawn it without a GPU.
 
-    python benchmarks/pages.py [--points 200000] [--objects 5000]
+    python benchmarks/pages.py [--points 200000] [--objects 5000 200000]
 
 Needs Playwright, and chromium on PATH. The scenes are synthetic.
 """
@@ -30,18 +30,19 @@ FRAME_MS = """() => {
 }"""
 
 
-def scenes(points: int, objects: int) -> Iterator[tuple[str, Scene]]:
+def scenes(points: int, object_counts: list[int]) -> Iterator[tuple[str, Scene]]:
     """One side of each pair."""
     rng = np.random.default_rng(0)
     room = make_room(0)
     rows = rng.integers(len(room.points), size=points // 2)
     cloud = room.points[rows] + rng.normal(0, 0.01, (len(rows), 3))
     yield f"{points:,} points in all", Scene.from_points(cloud, room.instance_ids[rows], room.labels)
-    centres = rng.uniform(0, [300, 200, 3], (objects, 3))
-    yield (
-        f"{objects:,} objects a side",
-        Scene.from_objects(range(objects), centres, dict.fromkeys(range(objects), "tree")),
-    )
+    for count in object_counts:
+        centres = rng.uniform(0, [4 * count**0.5, 3 * count**0.5, 3], (count, 3))
+        yield (
+            f"{count:,} objects a side",
+            Scene.from_objects(range(count), centres, dict.fromkeys(range(count), "tree")),
+        )
 
 
 def written(src: Scene, path: Path) -> float:
@@ -49,7 +50,9 @@ def written(src: Scene, path: Path) -> float:
     T = random_pose(np.random.default_rng(0))
     ref = src.transformed(T)
     matches = tuple(Match(node, node, 1.0) for node in src.ids)
-    found = Alignment(src.ids, ref.ids, np.eye(len(src.ids), dtype=np.float32), matches, T, confidence=1.0)
+    found = Alignment(
+        src.ids, ref.ids, np.broadcast_to(np.float32(0), (len(src.ids), len(ref.ids))), matches, T, confidence=1.0
+    )
     start = time.perf_counter()
     path.write_text(alignment_page(src, ref, found, synthetic=True), encoding="utf-8")
     return time.perf_counter() - start
@@ -69,7 +72,7 @@ def opened(browser: Browser, path: Path) -> tuple[float, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--points", type=int, default=200_000, help="in both clouds together")
-    parser.add_argument("--objects", type=int, default=5000, help="in each object map")
+    parser.add_argument("--objects", type=int, nargs="*", default=[5000, 200_000], help="in each object map")
     arguments = parser.parse_args()
     print(f"{'pair':28}{'write s':>9}{'MB':>7}{'open s':>8}{'frame ms':>10}   (medians of {REPEATS} openings)")
     with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:

@@ -18,10 +18,14 @@ def browser():
 def show(browser, tmp_path):
     """Opens a page's text from a file and waits for its pictures. Any error, dialog or request fails the test."""
     faults = []
-    context = browser.new_context(viewport={"width": 1300, "height": 800}, offline=True)
-    context.set_default_timeout(120_000)
+    contexts = []
 
-    def open_page(text):
+    def open_page(text, phone=False, dark=False):
+        window = {"width": 390, "height": 844} if phone else {"width": 1300, "height": 800}
+        scheme = "dark" if dark else "light"
+        context = browser.new_context(viewport=window, offline=True, has_touch=phone, color_scheme=scheme)
+        contexts.append(context)
+        context.set_default_timeout(120_000)
         path = tmp_path / "page.html"
         path.write_text(text, encoding="utf-8")
         page = context.new_page()
@@ -34,5 +38,6 @@ def show(browser, tmp_path):
         return page
 
     yield open_page
-    context.close()
+    for context in contexts:
+        context.close()
     assert faults == []

@@ -2,12 +2,18 @@
 
 import shlex
 import shutil
+from dataclasses import replace
 
+import numpy as np
 import pytest
+from report.by_hand import data_of, drawn_points
 
 from sgalign import InputError
+from sgalign.benchmark.run import read_run
 from sgalign.cli import main
 from sgalign.cli.demo import NEXT_COMMANDS, PAGES
+from sgalign.geometry.rigid import make_pose
+from sgalign.report.answer import answer_page
 from sgalign.report.folder import regenerating
 
 
@@ -45,6 +51,39 @@ def test_every_page_opens_and_is_marked_synthetic(made, show, name):
     page = show((made / name).read_text(encoding="utf-8"))
     assert page.locator("header .synthetic").is_visible()
     assert page.locator("[data-drawn]").count() >= 2
+
+
+@pytest.mark.parametrize("phone", [False, True], ids=["desktop", "phone"])
+def test_a_bad_pair_opens_in_3d_with_the_stored_answer_beside_the_truth(made, show, phone):
+    page = show((made / "benchmark.html").read_text(encoding="utf-8"), phone=phone)
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+    page.locator(".worst summary").nth(1).click()
+    worst = page.locator(".worst").nth(1).locator("tbody tr").first
+    worst.get_by_text("Open in 3D").click()
+    pair = page.frame_locator("#pair iframe")
+    pair.locator(".pane[data-pane=Truth][data-drawn]").wait_for()
+    assert pair.locator("h1").inner_text().split() == ["position", "on", worst.inner_text().split()[0]]
+    assert pair.locator(".verdict").inner_text().lower() == worst.locator(".outcome").first.inner_text()
+    page.get_by_text("Close", exact=True).click()
+    assert not page.locator("#pair").is_visible()
+
+
+def test_a_pairs_page_places_the_source_by_the_answer_and_by_the_truth(made):
+    run = read_run(made / "runs/geometric")
+    ((sample, found),) = run.answers([run.rows[0].name])
+    wrong = replace(found, T_ref_from_src=make_pose(translation=[0, 3, 0]) @ sample.T_ref_from_src)
+    data = data_of(answer_page(sample, wrong, run.rows[0], "mine", 2000, False))
+    assert "3.00 m and 0.0° from the truth" in data["views"][0]["caption"]
+    gaps_m = [np.linalg.norm(drawn_points(data, 0, side) - drawn_points(data, -1, side), axis=1) for side in (0, 1)]
+    np.testing.assert_allclose(gaps_m, [[3] * 1000, [0] * 1000], atol=1e-4)
+
+
+def test_report_says_when_the_benchmark_has_moved_and_takes_its_new_place(inside, cli):
+    (inside / "bench").rename(inside / "elsewhere")
+    for options, opens in (((), False), (("--benchmark", "elsewhere"), True)):
+        assert cli("report", "runs/label", "--out", "page.html", *options).code == 0
+        text = (inside / "page.html").read_text(encoding="utf-8")
+        assert ("Open in 3D" in text, "--benchmark DIR" in text) == (opens, not opens)
 
 
 def test_report_can_be_rewritten_inside_a_run_but_never_over_its_files(inside, cli):

@@ -1,19 +1,17 @@
 """The 3D pages, in Chromium."""
 
 import io
-from dataclasses import replace
 
 import numpy as np
 import pytest
-from report.by_hand import MARKUP, truth
+from report.by_hand import MARKUP, NEXT_FRAME, blue, cells, orange, picture, truth
 
-from sgalign import Scene, changes, mosaic
-from sgalign.geometry.rigid import inverse, make_pose, random_pose
-from sgalign.report import alignment_page, changes_page, mosaic_page
-from sgalign.synthetic import disguise, make_rescan, make_room, object_map
+from sgalign import Hypothesis, Scene
+from sgalign.geometry.rigid import make_pose, random_pose, scaling
+from sgalign.report import alignment_page
+from sgalign.synthetic import object_map
 
 BIG_ID = 2**63 + 1
-NEXT_FRAME = "() => new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))"
 SOLID_PIXELS = """(canvas) => canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height)
     .data.filter((value, i) => i % 4 === 3 && value === 255).length"""
 
@@ -28,10 +26,6 @@ def point_at(page, layer, position):
     x, y, _ = page.evaluate(f"viewer.panes[0].drawing.pixelOf(viewer.layers[{layer}].thing({position}))")
     box = page.locator(".picture").first.bounding_box()
     page.mouse.move(box["x"] + x, box["y"] + y)
-
-
-def cells(page, selector):
-    return page.locator(f"{selector} td").all_text_contents()
 
 
 @pytest.fixture(scope="module")
@@ -53,8 +47,8 @@ def test_an_object_shows_its_label_as_text_and_selects_its_row(show, mats, form)
     assert page.locator(".tip p").all_text_contents() == [MARKUP, f"id {BIG_ID}", MARKUP]
     page.mouse.down()
     page.mouse.up()
-    assert cells(page, "tr.selected") == [str(BIG_ID), MARKUP, str(BIG_ID), MARKUP, "0.90", "0.00"]
-    assert page.locator("h1 .scene").first.text_content() == MARKUP
+    assert cells(page, "tr.selected") == [MARKUP, "0.90", "0.00", str(BIG_ID), str(BIG_ID)]
+    assert page.locator("h1 .scene").first.get_attribute("title") == MARKUP
     assert page.title().startswith(MARKUP)
     assert page.locator("img, #planted").count() == 0
 
@@ -64,11 +58,11 @@ def test_a_row_brings_out_its_objects_in_both_panes(show, mats):
     whole = [solid_pixels(page, pane) for pane in (0, 1)]
     assert min(whole) > 5000
     page.locator(".list tbody tr").first.click()
-    assert [solid_pixels(page, pane) / whole[pane] for pane in (0, 1)] == pytest.approx([1 / 3] * 2, abs=0.05)
+    assert [solid_pixels(page, pane, ".front") / whole[pane] for pane in (0, 1)] == pytest.approx([1 / 3] * 2, abs=0.05)
     page.keyboard.press("ArrowDown")
-    assert cells(page, "tr.selected")[0] == str(BIG_ID)
+    assert cells(page, "tr.selected")[-1] == str(BIG_ID)
     page.keyboard.press("Escape")
-    assert solid_pixels(page) == whole[0]
+    page.locator(".front").first.wait_for(state="hidden")
 
 
 def test_the_controls_change_the_picture_and_reset_brings_it_back(show, mats):
@@ -89,12 +83,14 @@ def test_the_controls_change_the_picture_and_reset_brings_it_back(show, mats):
     assert "m apart" in page.locator(".caption").first.text_content()
 
 
-def test_rows_sort_exactly_and_filter(show, mats):
+def test_rows_sort_exactly_keep_their_selection_and_filter(show, mats):
     page = show(alignment_page(*mats[:2], truth(*mats)))
+    page.locator(".list tbody tr").first.click()
     page.get_by_text("Source id").dblclick()
-    assert page.locator(".list tbody td:first-child").all_text_contents() == [str(BIG_ID + 1), str(BIG_ID), "5"]
+    assert page.locator(".list tbody td:last-child").all_text_contents() == [str(BIG_ID + 1), str(BIG_ID), "5"]
+    assert cells(page, "tr.selected")[0] == "rug"
     page.locator("#filter").fill("RUG")
-    assert cells(page, ".list tbody tr:visible")[:2] == ["5", "rug"]
+    assert cells(page, ".list tbody tr:visible") == ["rug", "0.90", "0.00", "5", "5"]
 
 
 def test_the_pose_is_given_in_full_with_its_direction(show, mats):
@@ -117,33 +113,91 @@ def test_a_refusal_gives_its_reason_and_shows_no_fit(show, mats):
     assert solid_pixels(page) > 5000
 
 
-def test_the_mosaic_page_shows_each_component_and_each_pose(show):
-    room, other = object_map(make_room(0)), object_map(make_room(1))
-    scenes = [disguise(room, 0).scene, other, disguise(room, 1).scene]
-    built = mosaic(scenes, workers=1)
-    page = show(mosaic_page(scenes, built, ["a", MARKUP, "c"]))
-    assert page.locator("#group option").all_text_contents() == ["Component 0: 2 scenes", "Component 1: alone"]
-    rows = page.locator(".list:visible tbody tr")
-    rows.nth(1).click()
-    shown = np.loadtxt(io.StringIO(page.locator("#detail .matrix").get_attribute("data-exact")))
-    np.testing.assert_array_equal(shown, built.poses[2])
-    rows.nth(2).click()
-    assert page.locator("#group").input_value() == "Component 1: alone"
-    assert MARKUP in page.locator("#detail").text_content()
-    assert page.locator("img, #planted").count() == 0
+def test_a_refusal_lays_its_hypotheses_over_the_reference_marked_as_not_accepted(show, mats):
+    src = mats[0]
+    hypotheses = (
+        Hypothesis(make_pose(translation=[1.5, 0, 0]), 0.4),
+        Hypothesis(make_pose(translation=[0, 0, 0.02]), 0.3),
+    )
+    page = show(alignment_page(src, src, truth(src, src, matches={}, hypotheses=hypotheses)))
+    assert [stamp.is_visible() for stamp in page.get_by_text("Not accepted", exact=True).all()] == [False, True]
+    beside = picture(page)
+    assert blue(beside).sum() == pytest.approx(orange(beside).sum(), rel=0.1)
+    page.get_by_role("button", name="2", exact=True).click()
+    on_top = picture(page)
+    hidden, shown = sorted([blue(on_top).sum(), orange(on_top).sum()])
+    assert hidden < 0.2 * shown
+    assert "confidence 0.30; 1.50 m and 0.0° from the first" in page.locator(".caption").last.text_content()
 
 
-def test_the_changes_page_lists_each_kind_of_change(show):
-    visits = make_rescan(0)
-    T = random_pose(np.random.default_rng(0))
-    before = replace(visits.before, labels=dict.fromkeys(visits.before.ids, MARKUP)).transformed(T)
-    after = replace(visits.after, labels=dict.fromkeys(visits.after.ids, MARKUP))
-    kept = {node: node for node in before.ids if node in after.index}
-    found = changes(before, after, alignment=truth(before, after, inverse(T), kept))
-    page = show(changes_page(before, after, found, ("monday", MARKUP)))
-    kinds = (found.moved, found.added, found.removed, found.unseen, found.newly_seen, found.unchanged)
-    assert page.locator(".tabs b").all_text_contents() == [str(len(kind)) for kind in kinds]
-    page.locator(".list:visible tbody tr").first.click()
-    assert cells(page, "tr.selected")[:2] == [str(found.moved[0].before_id), MARKUP]
-    assert page.locator("#detail").is_visible()
-    assert page.locator("img, #planted").count() == 0
+def test_without_a_clipboard_the_pose_is_selected_in_full(show, mats):
+    page = show(alignment_page(*mats[:2], truth(*mats)))
+    page.evaluate("delete Navigator.prototype.clipboard; document.execCommand = () => false; 0")
+    page.locator("#pose .copy").click()
+    page.get_by_text("copy it yourself").wait_for()
+    np.testing.assert_array_equal(np.loadtxt(io.StringIO(page.evaluate("getSelection().toString()"))), mats[2])
+
+
+def cluttered(factor=1):
+    """A ball, and the same ball deep inside a heap of other things."""
+    rng = np.random.default_rng(0)
+    ball = rng.normal(size=(2000, 3))
+    ball *= 0.25 / np.linalg.norm(ball, axis=1, keepdims=True)
+    points = factor * np.concatenate([ball, rng.uniform(-1, 1, (20_000, 3))])
+    return Scene.from_points(points, np.repeat([1, 2], [2000, 20_000]), {1: "ball", 2: "heap"})
+
+
+@pytest.mark.parametrize(("factor", "dark"), [(1, False), (0.01, True), (100, False)])
+def test_a_buried_selection_shows_whole_at_any_size(show, factor, dark):
+    src, ref = cluttered(), cluttered(factor)
+    page = show(alignment_page(src, ref, truth(src, ref, scaling(factor))), dark=dark)
+    page.locator(".list tbody tr").first.click()
+    for least_px in (20, 35):
+        pixels = picture(page)
+        radius_px = 0.25 * factor * page.evaluate("viewer.panes[1].camera.pixelsPerMetre")
+        assert radius_px > least_px
+        shown_px = np.sqrt((orange(pixels) | blue(pixels)).sum() / np.pi)
+        assert radius_px < shown_px < radius_px + 7  # the dots add a rim
+        page.keyboard.press("Enter")
+
+
+def test_a_scene_can_be_hidden_or_shown_alone(show, mats):
+    page = show(alignment_page(*mats[:2], truth(*mats)))
+    menu = page.locator(".scenes").last
+
+    def colours_after(control):
+        menu.locator("summary").click()
+        control.click()
+        menu.locator("summary").click()
+        pixels = picture(page)
+        return [bool(colour(pixels).sum() > 500) for colour in (orange, blue)]
+
+    assert colours_after(menu.locator("input").first) == [False, True]
+    assert colours_after(menu.get_by_text("Only").first) == [True, False]
+    assert colours_after(menu.get_by_text("Show all")) == [True, True]
+
+
+def test_two_fingers_and_the_keyboard_pan(show, mats):
+    page = show(alignment_page(*mats[:2], truth(*mats)), phone=True)
+
+    def place():
+        return np.array(page.evaluate("viewer.panes[0].drawing.pixelOf(viewer.layers[0].thing(0))")[:2])
+
+    start, touch = place(), page.context.new_cdp_session(page)
+    for kind, down in (("touchStart", 0), ("touchMove", 20), ("touchMove", 40), ("touchEnd", None)):
+        fingers = [] if down is None else [{"x": x, "y": 330 + down, "id": x} for x in (120, 220)]
+        touch.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": fingers})
+    page.evaluate(NEXT_FRAME)
+    assert place() - start == pytest.approx([0, 40], abs=3)
+    page.locator(".picture").first.press("Shift+ArrowRight")
+    page.evaluate(NEXT_FRAME)
+    assert place() - start == pytest.approx([20, 40], abs=3)
+
+
+def test_a_phone_shows_the_key_columns_and_the_tabs(show, mats):
+    page = show(alignment_page(*mats[:2], truth(*mats), [f"{'long-' * 20}{end}" for end in "ab"]), phone=True)
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+    assert [name[-1] for name in page.locator("h1 .scene").all_text_contents()] == ["a", "b"]
+    gap, last_tab = page.locator("th", has_text="Gap").bounding_box(), page.locator(".tabs button").last.bounding_box()
+    assert gap["x"] + gap["width"] <= 390
+    assert last_tab["y"] + last_tab["height"] <= gap["y"]

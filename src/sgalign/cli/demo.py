@@ -10,7 +10,7 @@ from sgalign.cli.common import announce_compilation, print_table, printable
 PAGES = {
     "align.html": "two partial scans, their matches and their pose",
     "mosaic.html": "several scans put together",
-    "changes.html": "what moved between two visits",
+    "changes.html": "what moved between two scans",
     "benchmark.html": "the benchmark's runs, side by side",
 }
 NEXT_COMMANDS = (
@@ -42,7 +42,7 @@ def command(out: Path) -> None:
 
     with regenerating(out) as folder, announce_compilation():
         click.echo("Every scene here is generated, so every figure is synthetic.")
-        tour.run(folder, out)
+        tour.run(folder)
     click.echo()
     print_table(["Page", "Shows"], [(out / name, what) for name, what in PAGES.items()], "Open in a browser")
     click.secho("\nTry next", bold=True)

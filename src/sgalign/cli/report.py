@@ -13,7 +13,13 @@ PAGES = (".html", ".htm")
 @click.command(short_help="Set benchmark runs side by side, on one page or in one set of tables.")
 @click.argument("folders", metavar="RUN...", nargs=-1, required=True, type=click.Path(path_type=Path))
 @click.option("--out", required=True, metavar="FILE", type=OUTPUT, help="A page (.html), or tables (.tex, .md, .csv).")
-def command(folders: tuple[Path, ...], out: Path) -> None:
+@click.option(
+    "--benchmark",
+    metavar="DIR",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="Where the runs' benchmark lies, if it has moved. The page takes its worst pairs from there.",
+)
+def command(folders: tuple[Path, ...], out: Path, benchmark: Path | None) -> None:
     """Set runs of `eval` or `score` side by side: on one offline page with plots and the worst pairs, or as tables.
 
     \b
@@ -39,5 +45,5 @@ def command(folders: tuple[Path, ...], out: Path) -> None:
 
         if (count := len({run.settings.benchmark.hash for run in runs})) > 1:
             note(f"these runs come from {count} different benchmarks; only runs of the same one are compared")
-        write_file(out, runs_page(runs))
+        write_file(out, runs_page(runs, benchmark))
     click.echo(f"Wrote {printable(out)}")

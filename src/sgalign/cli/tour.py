@@ -1,6 +1,7 @@
 """What `sgalign demo` does: each job once, on scenes whose truth is known. Only that command imports this module."""
 
 from collections.abc import Sequence
+from contextlib import chdir
 from dataclasses import replace
 from pathlib import Path
 
@@ -31,10 +32,10 @@ BENCHMARK = Recipe(generate=3, max_pairs=12)
 METHODS = ("geometric", "position", "label")
 
 
-def run(folder: Path, final_folder: Path) -> None:
-    """Write everything into `folder`, which will be known as `final_folder`."""
-    visits = make_rescan(SEED, "living room", POINTS_PER_M2)
-    parts = [partial_view(visits.before, SEED + part, COVERAGE, SENSOR_NOISE_M) for part in range(PARTS)]
+def run(folder: Path) -> None:
+    """Write everything into `folder`."""
+    scans = make_rescan(SEED, "living room", POINTS_PER_M2)
+    parts = [partial_view(scans.before, SEED + part, COVERAGE, SENSOR_NOISE_M) for part in range(PARTS)]
     elsewhere = disguise(make_room(SEED + 1, "office"), SEED).scene
     scenes = {f"part-{number}.sgscene": part.scene for number, part in enumerate(parts, 1)}
     scenes["elsewhere.sgscene"] = elsewhere
@@ -42,8 +43,8 @@ def run(folder: Path, final_folder: Path) -> None:
         save(scene, folder / "scenes" / name)
     _align(folder, parts[0], parts[1], elsewhere, list(scenes))
     _mosaic(folder, parts, scenes)
-    _changes(folder, visits)
-    _benchmark(folder, final_folder)
+    _changes(folder, scans)
+    _benchmark(folder)
 
 
 def _align(folder: Path, src: View, ref: View, elsewhere: Scene, names: Sequence[str]) -> None:
@@ -76,17 +77,17 @@ def _mosaic(folder: Path, parts: Sequence[View], scenes: dict[str, Scene]) -> No
     write_file(folder / "mosaic.html", mosaic_page(list(scenes.values()), built, names, synthetic=True))
 
 
-def _changes(folder: Path, visits: Rescan) -> None:
+def _changes(folder: Path, scans: Rescan) -> None:
     click.echo()
-    before, later = visits.before, disguise(visits.after, SEED, SENSOR_NOISE_M)
+    before, later = scans.before, disguise(scans.after, SEED, SENSOR_NOISE_M)
     names = ("monday.ply", "friday.ply")
     for name, scene in zip(names, (before, later.scene), strict=True):
         save(scene, folder / "scenes" / name)
     found = changes(before, later.scene)
     kinds = (
-        ("moved", before, [move.before_id for move in found.moved], visits.moved),
-        ("added", visits.after, [later.true_ids[node] for node in found.added], visits.added),
-        ("removed", before, found.removed, visits.removed),
+        ("moved", before, [move.before_id for move in found.moved], scans.moved),
+        ("added", scans.after, [later.true_ids[node] for node in found.added], scans.added),
+        ("removed", before, found.removed, scans.removed),
     )
     rows = [
         (kind, *(", ".join(sorted(scene.labels[node] for node in nodes)) or "nothing" for nodes in (said, true)))
@@ -96,7 +97,7 @@ def _changes(folder: Path, visits: Rescan) -> None:
     write_file(folder / "changes.html", changes_page(before, later.scene, found, names, synthetic=True))
 
 
-def _benchmark(folder: Path, final_folder: Path) -> None:
+def _benchmark(folder: Path) -> None:
     click.echo()
     manifest = prepare(None, folder / "bench", BENCHMARK)
     runs = [evaluate(folder / "bench", folder / "runs" / method, method) for method in METHODS]
@@ -107,8 +108,9 @@ def _benchmark(folder: Path, final_folder: Path) -> None:
     title = f"Benchmark (synthetic): {manifest.benchmark.counts[SUBSCANS]} pairs from {manifest.rooms} rooms"
     print_table(["Method", *(metric.title for metric in HEADLINE)], rows, title)
     click.echo("  position and label are controls: they show what centres or labels alone give away.")
-    kept = [replace(run, folder=final_folder / run.folder.relative_to(folder)) for run in runs]
-    write_file(folder / "benchmark.html", runs_page(kept))
+    with chdir(folder):  # the page names the runs' folders, and this one is scratch
+        page = runs_page([replace(run, folder=run.folder.relative_to(folder)) for run in runs])
+    write_file(folder / "benchmark.html", page)
 
 
 def _pose_error(T_found: np.ndarray | None, T_true: np.ndarray | None, scene: Scene) -> str:

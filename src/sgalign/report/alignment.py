@@ -7,12 +7,14 @@ import numpy as np
 from sgalign.geometry.rigid import moved
 from sgalign.report.colours import BLUE, GREY, ORANGE, nth_colour
 from sgalign.report.layers import Layer, make_layers
-from sgalign.report.pair import REF, SRC, aligned, before_views, pair_row, pose_facts
-from sgalign.report.viewer import Table, View, object_table, viewer_page
-from sgalign.result import Alignment
+from sgalign.report.pair import REF, SRC, aligned, before_views, hypothesis_views, pair_row, pose_facts
+from sgalign.report.tables import Listing, TableRow, listing, object_listing
+from sgalign.report.viewer import PaneView, viewer_page
+from sgalign.result import Alignment, Match
 from sgalign.scene import Scene
 
-PAIR_COLUMNS = ("Source id", "Label", "Reference id", "Label")
+ID_COLUMNS = ("Source id", "Reference id")
+MAX_GUESSED_PAIRS = 1_000_000  # of objects; the scores of larger maps cost too much to build for a hint
 
 
 def alignment_page(
@@ -22,49 +24,55 @@ def alignment_page(
     layers = make_layers([src, ref], names, [ORANGE, BLUE])
     matches = _matches(layers, found)
     tables = [matches, *_unmatched(layers, found)]
-    if not found.matches and found.scores.size:
-        tables.insert(0, _guesses(layers, found))
+    if not found.matches and (guesses := best_guesses(found)):
+        tables.insert(0, _guesses(layers, guesses))
     together = aligned(layers, found.T_ref_from_src)
     views = before_views(layers, together, matches, pane="Before", colours_objects=bool(found.matches))
-    if together is not None:
-        views.append(View("After", "Aligned", "The source moved onto the reference", together))
-    return viewer_page(
-        "alignment.html",
-        layers,
-        views,
-        tables,
-        found=found,
-        pose=pose_facts(found.T_ref_from_src, layers[SRC]),
-        synthetic=synthetic,
-    )
+    if together is None:
+        views += hypothesis_views(layers, found)
+    else:
+        views.append(PaneView("After", "Aligned", "The source moved onto the reference", together))
+    pose = pose_facts(found.T_ref_from_src, layers)
+    return viewer_page("alignment.html", layers, views, tables, found=found, pose=pose, synthetic=synthetic)
 
 
-def _matches(layers: Sequence[Layer], found: Alignment) -> Table:
+def best_guesses(found: Alignment) -> list[tuple[int, int, float]]:
+    """Each source object's first choice and its score, the highest first; none for large maps."""
+    if not 0 < len(found.src_ids) * len(found.ref_ids) <= MAX_GUESSED_PAIRS:
+        return []
+    choices, scores = found.scores.argmax(axis=1), found.scores.max(axis=1)
+    order = np.argsort(-scores, kind="stable")
+    return [(found.src_ids[i], found.ref_ids[choices[i]], float(scores[i])) for i in order if scores[i] > -np.inf]
+
+
+def _matches(layers: Sequence[Layer], found: Alignment) -> Listing:
     src, ref = (layer.scene for layer in layers)
     T = found.T_ref_from_src
     colours: dict[int, str] = {}  # the parts of a split object share their partner's colour
-    rows = []
-    for match in sorted(found.matches, key=lambda match: -match.confidence):
+
+    def row_of(match: Match) -> TableRow:
         figures = [f"{match.confidence:.2f}"]
         if T is not None:
             gap = moved(T, src.centres[src.index[match.src_id]]) - ref.centres[ref.index[match.ref_id]]
-            figures.append(f"{np.linalg.norm(gap):.2f}")
+            figures.append(layers[REF].metres(float(np.linalg.norm(gap))))
         colour = colours.setdefault(match.ref_id, nth_colour(len(colours)))
-        rows.append(pair_row(layers, match.src_id, match.ref_id, *figures, colour=colour))
+        return pair_row(layers, match.src_id, match.ref_id, *figures, colour=colour)
+
+    matches = sorted(found.matches, key=lambda match: -match.confidence)
     if T is None:
         note = "No pose backs these matches: take them as hints."
-        return Table("Matches", (*PAIR_COLUMNS, "Confidence"), rows, note, text_columns=(1, 3))
+        return listing("Matches", ("Object", "Confidence", *ID_COLUMNS), matches, row_of, note=note)
     note = "Gap: between the two centres once aligned. It is large where an object moved or was seen only in part."
-    return Table("Matches", (*PAIR_COLUMNS, "Confidence", "Gap (m)"), rows, note, text_columns=(1, 3))
+    return listing("Matches", ("Object", "Confidence", "Gap (m)", *ID_COLUMNS), matches, row_of, note=note)
 
 
-def _unmatched(layers: Sequence[Layer], found: Alignment) -> list[Table]:
+def _unmatched(layers: Sequence[Layer], found: Alignment) -> list[Listing]:
     sides = (
         (SRC, "source", {match.src_id for match in found.matches}),
         (REF, "reference", {match.ref_id for match in found.matches}),
     )
     return [
-        object_table(
+        object_listing(
             f"Unmatched in {side}",
             f"Centres are in the {side}'s frame.",
             layers,
@@ -76,12 +84,12 @@ def _unmatched(layers: Sequence[Layer], found: Alignment) -> list[Table]:
     ]
 
 
-def _guesses(layers: Sequence[Layer], found: Alignment) -> Table:
-    """Each source object's first choice, for when the method commits to no match."""
-    choices, scores = found.scores.argmax(axis=1), found.scores.max(axis=1)
-    rows = [
-        pair_row(layers, found.src_ids[i], found.ref_ids[choices[i]], f"{scores[i]:.2f}", colour=GREY)
-        for i in np.argsort(-scores, kind="stable")
-    ]
-    note = "The highest-scoring partner of each source object. None of these was accepted as a match."
-    return Table("Best guesses", (*PAIR_COLUMNS, "Score"), rows, note, text_columns=(1, 3), paints=False)
+def _guesses(layers: Sequence[Layer], guesses: Sequence[tuple[int, int, float]]) -> Listing:
+    return listing(
+        "Best guesses",
+        ("Object", "Score", *ID_COLUMNS),
+        guesses,
+        lambda guess: pair_row(layers, guess[0], guess[1], f"{guess[2]:.2f}", colour=GREY),
+        note="The highest-scoring partner of each source object. None of these was accepted as a match.",
+        paints="nothing",
+    )

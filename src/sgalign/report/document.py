@@ -14,10 +14,14 @@ def asset(name: str) -> str:
     return (files("sgalign.report") / "assets" / name).read_text(encoding="utf-8")
 
 
-def render(template: str, scripts: Sequence[str], **values: Any) -> str:
-    """The page's text. Every value is escaped, and the browser is told to run `scripts` and nothing else."""
+def render(template: str, scripts: Sequence[str], framed_scripts: Sequence[str] = (), **values: Any) -> str:
+    """The page's text. Every value is escaped, and the browser is told to run `scripts` and nothing else.
+
+    A page in a frame inherits that rule, so its scripts must be named too, as `framed_scripts`.
+    """
     page = _templates().get_template(template)
-    text = page.render(style=asset("page.css"), scripts=scripts, script_hashes=map(_hash, scripts), **values)
+    hashes = map(_hash, [*scripts, *framed_scripts])
+    text = page.render(style=asset("page.css"), scripts=scripts, script_hashes=hashes, **values)
     return text.encode(errors="replace").decode()  # a file's name need not be valid Unicode
 
 

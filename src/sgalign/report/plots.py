@@ -17,6 +17,7 @@ Plot = dict[str, Any]
 ERROR_LIMITS_M = np.geomspace(0.001, 1, 61)  # from below any sensor's noise to plainly wrong
 FALSE_ACCEPT_LIMITS = np.geomspace(0.1, 100, 61)  # percent
 TICK_LETTERS = 12  # a line, so that every condition's name fits under its bars
+CONDITION_PX = 80  # the width of such a line; a narrower plot scrolls
 WIDE_FROM_BARS = 6  # conditions; more of them need the page's whole width
 
 
@@ -78,7 +79,7 @@ def _by_condition(entrants: Sequence[Entrant], metric: Metric, name: str, titles
         )
     x_axis = {"type": "category", "showgrid": False, "tickangle": 0, "tickfont": {"size": 10}}
     plot = _plot(f"{name} by condition", traces, x_axis, f".{metric.digits}f")
-    return plot | {"wide": len(titles) >= WIDE_FROM_BARS}
+    return plot | {"wide": len(titles) >= WIDE_FROM_BARS, "minWidth": CONDITION_PX * (len(titles) + 1)}
 
 
 def _trace(entrant: Entrant, **values: Any) -> Plot:
@@ -97,4 +98,4 @@ def _with_intervals(estimates: Sequence[Estimate]) -> Plot:
 
 
 def _plot(title: str, traces: list[Plot], x_axis: Plot, y_format: str) -> Plot:
-    return {"title": title, "traces": traces, "xaxis": x_axis, "yFormat": y_format, "wide": False}
+    return {"title": title, "traces": traces, "xaxis": x_axis, "yFormat": y_format, "wide": False, "minWidth": 0}

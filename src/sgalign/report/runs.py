@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
+import numpy as np
 from plotly.offline import get_plotlyjs
 
 from sgalign.benchmark.conditions import TITLES
@@ -14,10 +16,15 @@ from sgalign.benchmark.storing.dataset import Description
 from sgalign.benchmark.tables.statistics import FEW_ROOMS
 from sgalign.errors import InputError
 from sgalign.report import comparison
+from sgalign.report.answer import answer_page
 from sgalign.report.colours import nth_colour
 from sgalign.report.comparison import Entrant, FigureGrid, HardPair
 from sgalign.report.document import asset, render
 from sgalign.report.plots import Plot, plots
+from sgalign.report.viewer import viewer_scripts
+
+POINTS_OF_ALL_PAIRS = 400_000  # about 9 MB
+PAIR_POINTS = (8_000, 60_000)  # the least that shows a room, and the most that is of use
 
 
 @dataclass(frozen=True)
@@ -31,20 +38,27 @@ class Section:
     plots: list[Plot]
     differences: FigureGrid
     worst: dict[Entrant, list[HardPair]]
+    pair_pages: dict[Entrant, list[str] | InputError]
+    """A 3D page for each of the worst pairs, or why they could not be opened."""
     tables: list[FigureGrid]
 
 
-def runs_page(runs: Sequence[Run]) -> str:
-    """One offline HTML page of finished runs. Differences are taken from the first run of each benchmark."""
+def runs_page(runs: Sequence[Run], benchmark: str | Path | None = None) -> str:
+    """One offline HTML page of finished runs. Differences are taken from the first run of each benchmark.
+
+    The worst pairs are read from where a run's benchmark lay when it ran, or else from the folder `benchmark`.
+    """
     by_benchmark: dict[str, list[Entrant]] = {}
     for position, (run, name) in enumerate(zip(runs, _names(runs), strict=True)):
         if not run.rows:
             raise InputError(f"{run.folder}: the run holds no rows; run `sgalign eval` again into a new folder")
         by_benchmark.setdefault(run.settings.benchmark.hash, []).append(Entrant(run, name, nth_colour(position)))
-    sections = [_section(entrants) for entrants in by_benchmark.values()]
+    points = int(np.clip(POINTS_OF_ALL_PAIRS / (comparison.WORST_PAIRS * max(len(runs), 1)), *PAIR_POINTS))
+    sections = [_section(entrants, benchmark, points) for entrants in by_benchmark.values()]
     return render(
         "runs.html",
-        [get_plotlyjs(), asset("plots.js")],
+        [get_plotlyjs(), asset("plots.js"), asset("pairs.js")],
+        viewer_scripts(),
         data=[plot for section in sections for plot in section.plots],
         sections=sections,
         synthetic=all(section.benchmark.synthetic for section in sections),
@@ -54,7 +68,8 @@ def runs_page(runs: Sequence[Run]) -> str:
     )
 
 
-def _section(entrants: Sequence[Entrant]) -> Section:
+def _section(entrants: Sequence[Entrant], benchmark: str | Path | None, points: int) -> Section:
+    worst = {entrant: comparison.worst_pairs(entrant, entrants) for entrant in entrants}
     return Section(
         benchmark=entrants[0].run.settings.benchmark,
         rooms=len({row.room for entrant in entrants for row in entrant.run.rows}),
@@ -62,9 +77,28 @@ def _section(entrants: Sequence[Entrant]) -> Section:
         headline=comparison.headline(entrants),
         plots=plots(entrants),
         differences=comparison.differences(entrants),
-        worst={entrant: comparison.worst_pairs(entrant, entrants) for entrant in entrants},
+        worst=worst,
+        pair_pages={entrant: _pair_pages(entrant, worst[entrant], benchmark, points) for entrant in entrants},
         tables=comparison.all_tables(entrants),
     )
+
+
+def _pair_pages(
+    entrant: Entrant, pairs: Sequence[HardPair], folder: str | Path | None, points: int
+) -> list[str] | InputError:
+    run = entrant.run
+    try:
+        try:
+            benchmark = run.open_benchmark()
+        except InputError:
+            benchmark = run.open_benchmark(folder)
+        answers = run.answers([pair.row.name for pair in pairs], benchmark)
+        return [
+            answer_page(sample, found, pair.row, entrant.name, points, run.settings.benchmark.synthetic)
+            for pair, (sample, found) in zip(pairs, answers, strict=True)
+        ]
+    except InputError as error:
+        return error
 
 
 def _names(runs: Sequence[Run]) -> list[str]:

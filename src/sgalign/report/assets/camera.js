@@ -5,9 +5,8 @@ const HOME_YAW = -0.16;
 const HOME_PITCH = 0.9; // steep enough to see over the near wall of a room
 const TURN_PER_PIXEL = 0.007;
 const FRAME_SHARE = 0.92;
-const CAPTION_PX = 30; // kept free at the bottom
-const NAME_PX = 12; // and at the top
-const MIN_FRAME_M = 1;
+const FOOT_PX = 30; // kept free at the bottom, for names and the scale bar
+const HEAD_PX = 16; // and at the top
 
 function dot(a, b) {
   return a[0] * b[0] + a[1] * b[1] + a[2] * b[2];
@@ -47,11 +46,12 @@ class Camera {
     this.pan(dx, dy);
   }
 
-  frame(places, marginM = 0) {
+  frame(places, marginM) {
+    if (!places.length) return;
     const axes = [this.right, this.down, this.ahead];
     const ranges = axes.map((axis) => rangeOf(places.map((place) => dot(place, axis))));
     const middles = ranges.map(([low, high]) => (low + high) / 2);
-    const [widthM, heightM] = ranges.map(([low, high]) => Math.max(high - low + 2 * marginM, MIN_FRAME_M));
+    const [widthM, heightM] = ranges.map(([low, high]) => high - low + 2 * marginM);
     this.target = [0, 1, 2].map((i) =>
       dot(
         middles,
@@ -59,8 +59,8 @@ class Camera {
       ),
     );
     this.pixelsPerMetre =
-      FRAME_SHARE * Math.min(this.width / widthM, Math.max(this.height - CAPTION_PX - NAME_PX, 1) / heightM);
-    this.pan(0, (NAME_PX - CAPTION_PX) / 2);
+      FRAME_SHARE * Math.min(this.width / widthM, Math.max(this.height - FOOT_PX - HEAD_PX, 1) / heightM);
+    this.pan(0, (HEAD_PX - FOOT_PX) / 2);
   }
 
   // The pose that takes a layer's coordinates to (x, y, depth) in pixels.

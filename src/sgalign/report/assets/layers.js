@@ -16,6 +16,10 @@ function applyPose(pose, [x, y, z]) {
   return [0, 4, 8].map((row) => pose[row] * x + pose[row + 1] * y + pose[row + 2] * z + pose[row + 3]);
 }
 
+function scaleOf(pose) {
+  return Math.hypot(pose[0], pose[1], pose[2]);
+}
+
 function tripleAt(values, index) {
   return [values[3 * index], values[3 * index + 1], values[3 * index + 2]];
 }
@@ -25,9 +29,8 @@ class Layer {
     Object.assign(this, packed);
     this.points = unpack(packed.points, Float32Array);
     this.centres = unpack(packed.centres, Float32Array);
-    this.nodes = unpack(packed.nodes, Int16Array);
+    this.nodes = unpack(packed.nodes, Int32Array);
     this.shell = new Set(packed.shell);
-    this.hasPoints = this.nodes.length > 0;
     this.things = Array.from({ length: this.ids.length + 1 }, (_, offset) => ({
       layer: this,
       node: offset + WHOLE_LAYER,
@@ -46,7 +49,12 @@ class Layer {
 
   // Places that a camera should frame to show one thing. Strays are left out of a whole layer.
   outline(thing) {
+    return (thing.outline ??= this.sampleOf(thing));
+  }
+
+  sampleOf(thing) {
     const isWhole = thing === this.whole;
+    if (!isWhole && !this.hasSurfaces) return [thing.centre];
     const places = isWhole ? this.objects.map((object) => object.centre) : [thing.centre];
     for (let i = 0, taken = 0; i < this.nodes.length && taken < FRAMING_SAMPLE; i++) {
       if (isWhole || this.nodes[i] === thing.node) {
@@ -68,5 +76,5 @@ function readLayers(packedLayers) {
 }
 
 function nameOf({ layer, node }) {
-  return node === WHOLE_LAYER ? layer.name : layer.labels[node] || `object ${layer.ids[node]}`;
+  return node === WHOLE_LAYER ? layer.shortName : layer.labels[node] || `object ${layer.ids[node]}`;
 }

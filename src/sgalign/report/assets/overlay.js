@@ -3,9 +3,11 @@
 
 const SCALE_BAR_PX = 90;
 const GRID_SQUARES = 5;
-const ARROW_PX = 10;
+const ARROWHEAD_PX = 9;
+const MIN_ARROW_PX = 30; // a shorter move is drawn this long, and its name gives the true length
+const LINE_HEIGHT_PX = 14;
 const LINE_BOW = 0.12; // lines arch by this share of their length, so that parallel ones stay apart from the scene
-const MAX_NAME_LENGTH = 24;
+const MAX_NAME_LENGTH = 40;
 
 // The largest of 1, 2, 5, 10, 20... that is at most `value`.
 function roundDown(value) {
@@ -28,7 +30,8 @@ class Sketch {
     this.canvas.height = Math.ceil(height * devicePixelRatio);
     this.context.scale(devicePixelRatio, devicePixelRatio);
     Object.assign(this.context, { font: "600 11.5px system-ui, sans-serif", lineCap: "round", lineJoin: "round" });
-    Object.assign(this, { width, height, ink: themeColour("ink"), paper: themeColour("card"), nameBoxes: [] });
+    Object.assign(this, { width, height, ink: themeColour("ink"), paper: themeColour("card") });
+    this.nameBoxes = [{ x: width - SCALE_BAR_PX / 2, y: height - LINE_HEIGHT_PX, half: SCALE_BAR_PX / 2 + 14 }];
   }
 
   shows([x, y]) {
@@ -43,10 +46,11 @@ class Sketch {
   }
 
   // A tiled patch of ground under the box from `low` to `high`. `project` takes view coordinates to pixels.
-  grid(low, high, z, project) {
-    const [widthM, depthM] = [0, 1].map((axis) => Math.max(high[axis] - low[axis], MIN_FRAME_M / 10));
+  grid(low, high, project) {
+    const [widthM, depthM] = [0, 1].map((axis) => high[axis] - low[axis]);
+    if (!widthM || !depthM) return;
     const step = roundDown(Math.max(widthM, depthM) / GRID_SQUARES);
-    const at = (x, y) => project([low[0] + x, low[1] + y, z]);
+    const at = (x, y) => project([low[0] + x, low[1] + y, 0]);
     const colour = themeColour("grid");
     this.polyline([at(0, 0), at(widthM, 0), at(widthM, depthM), at(0, depthM), at(0, 0)], colour);
     Object.assign(this.context, { fillStyle: themeColour("wash") }).fill();
@@ -54,22 +58,40 @@ class Sketch {
     for (let y = step; y < depthM; y += step) this.polyline([at(0, y), at(widthM, y)], colour);
   }
 
-  link(from, to, colour, { width, opacity, arrow }) {
+  link(from, to, colour, width) {
     const { context } = this;
     const length = Math.hypot(to[0] - from[0], to[1] - from[1]);
-    const bend = [(from[0] + to[0]) / 2, (from[1] + to[1]) / 2 - LINE_BOW * length];
     context.beginPath();
     context.moveTo(from[0], from[1]);
-    context.quadraticCurveTo(...bend, to[0], to[1]);
-    if (arrow) {
-      const heading = Math.atan2(to[1] - bend[1], to[0] - bend[0]);
-      for (const side of [-0.45, 0.45]) {
-        context.moveTo(to[0], to[1]);
-        context.lineTo(to[0] - ARROW_PX * Math.cos(heading + side), to[1] - ARROW_PX * Math.sin(heading + side));
-      }
-    }
-    Object.assign(context, { strokeStyle: colour, lineWidth: width, globalAlpha: opacity }).stroke();
-    context.globalAlpha = 1;
+    context.quadraticCurveTo((from[0] + to[0]) / 2, (from[1] + to[1]) / 2 - LINE_BOW * length, to[0], to[1]);
+    Object.assign(context, { strokeStyle: colour, lineWidth: width }).stroke();
+  }
+
+  // A straight arrow, since a bow would read as a lift, and an `arc` for the turn.
+  motion(start, end, arc) {
+    const length = Math.hypot(end[0] - start[0], end[1] - start[1]);
+    if (arc) this.arrow(arc, 1.5);
+    if (arc && length < 1) return;
+    const stretch = Math.max(MIN_ARROW_PX / (length || 1), 1) / 2;
+    const along = (share) => [0, 1].map((i) => (start[i] + end[i]) / 2 + share * (end[i] - start[i]));
+    this.arrow([along(-stretch), along(stretch)], 2.5);
+    for (const [x, y] of [-stretch, stretch].map(along)) this.nameBoxes.push({ x, y, half: ARROWHEAD_PX });
+  }
+
+  // Ink on a rim of paper shows against anything, in either theme.
+  arrow(places, width) {
+    const [[lastX, lastY], [x, y]] = places.slice(-2);
+    const heading = Math.atan2(y - lastY, x - lastX);
+    const barb = (side) => [x - ARROWHEAD_PX * Math.cos(heading + side), y - ARROWHEAD_PX * Math.sin(heading + side)];
+    const path = [...places, barb(-0.45), [x, y], barb(0.45)];
+    this.polyline(path, this.paper, width + 3);
+    this.polyline(path, this.ink, width);
+  }
+
+  ring([x, y], radius) {
+    this.context.beginPath();
+    this.context.arc(x, y, radius, 0, 2 * Math.PI);
+    Object.assign(this.context, { strokeStyle: this.ink, lineWidth: 1.5 }).stroke();
   }
 
   marker([x, y], colour, radius, outline = this.paper) {
@@ -80,13 +102,18 @@ class Sketch {
     if (outline) Object.assign(context, { strokeStyle: outline, lineWidth: 1.25 }).stroke();
   }
 
-  // Writes a name over a place, unless it would cover one that is already there.
-  name([x, y], fullText) {
-    const text = fullText.length > MAX_NAME_LENGTH ? `${fullText.slice(0, MAX_NAME_LENGTH)}…` : fullText;
-    const half = this.context.measureText(text).width / 2 + 2;
-    if (this.nameBoxes.some((box) => Math.abs(box.x - x) < box.half + half && Math.abs(box.y - y) < 14)) return;
+  // Writes a name over a place, wholly in the picture, unless it would cover another or an arrow. Says whether it did.
+  name(place, fullText) {
+    if (!this.shows(place)) return false;
+    const kept = MAX_NAME_LENGTH / 2;
+    const text = fullText.length > MAX_NAME_LENGTH ? `${fullText.slice(0, kept)}…${fullText.slice(-kept)}` : fullText;
+    const half = this.context.measureText(text).width / 2 + 3;
+    const [x, y] = [Math.min(Math.max(place[0], half), this.width - half), Math.max(place[1] - 9, LINE_HEIGHT_PX)];
+    const covers = (box) => Math.abs(box.x - x) < box.half + half && Math.abs(box.y - y) < LINE_HEIGHT_PX;
+    if (this.nameBoxes.some(covers)) return false;
     this.nameBoxes.push({ x, y, half });
-    this.write(text, x, y - 9, this.ink);
+    this.write(text, x, y, this.ink);
+    return true;
   }
 
   scaleBar(pixelsPerMetre) {
@@ -108,7 +135,7 @@ class Sketch {
 
   write(text, x, y, colour) {
     const { context } = this;
-    Object.assign(context, { textAlign: "center", strokeStyle: this.paper, lineWidth: 3, fillStyle: colour });
+    Object.assign(context, { textAlign: "center", strokeStyle: this.paper, lineWidth: 4, fillStyle: colour });
     context.strokeText(text, x, y);
     context.fillText(text, x, y);
   }

@@ -3,9 +3,8 @@
 
 const ZOOM_PER_WHEEL_PIXEL = 0.0015;
 const KEY_ZOOM = 1.25;
-const KEY_TURNS = { ArrowLeft: [-20, 0], ArrowRight: [20, 0], ArrowUp: [0, -20], ArrowDown: [0, 20] };
+const KEY_STEPS = { ArrowLeft: [-20, 0], ArrowRight: [20, 0], ArrowUp: [0, -20], ArrowDown: [0, 20] };
 const CLICK_SLACK_PX = 4;
-const FOCUS_MARGIN_M = 1;
 const TIP_OFFSET_PX = 14;
 
 class Pane {
@@ -37,18 +36,51 @@ class Pane {
       return button;
     });
     this.part(".views").replaceChildren(...(views.length > 1 ? buttons : []));
+    this.drawing.hiddenLayers.clear();
+    this.offerLayers([...views[0].poses.keys()]);
     buttons[0].click();
   }
 
+  // The menu that hides a scene, or shows it alone.
+  offerLayers(layers) {
+    const { hiddenLayers } = this.drawing;
+    const showOnly = (isShown) => {
+      layers.forEach((layer, i) => {
+        boxes[i].checked = isShown(layer, i);
+        if (boxes[i].checked) hiddenLayers.delete(layer);
+        else hiddenLayers.add(layer);
+      });
+      this.part(".scenes b").textContent = hiddenLayers.size ? `(${hiddenLayers.size} hidden)` : "";
+      this.drawing.arrange();
+      this.redraw(true);
+    };
+    const lines = layers.map((layer) => {
+      const line = this.part(".scenes template").content.firstElementChild.cloneNode(true);
+      const name = Object.assign(line.querySelector(".scene"), { textContent: layer.shortName, title: layer.name });
+      name.style.setProperty("--colour", layer.colour);
+      line.querySelector("input").addEventListener("input", () => showOnly((_, i) => boxes[i].checked));
+      line.querySelector("button").addEventListener("click", () => showOnly((other) => other === layer));
+      return line;
+    });
+    const boxes = lines.map((line) => line.querySelector("input"));
+    this.part(".scenes .all").onclick = () => showOnly(() => true);
+    this.part(".scenes ul").replaceChildren(...lines);
+    this.part(".scenes b").textContent = "";
+    this.part(".scenes").hidden = layers.length < 2;
+  }
+
   show(view) {
+    const keepsCamera = !this.isHome && !view.accepted && !this.drawing.view.accepted; // to compare hypotheses
     this.drawing.setView(view);
     this.part(".caption").textContent = view.caption;
+    this.element.classList.toggle("unaccepted", !view.accepted);
     this.part(".colouring").value = view.colourBy;
     this.part(".lines").hidden = view.lineRows.length === 0;
     const layers = [...view.poses.keys()];
     this.part(".cutaway").hidden = layers.every((layer) => Object.keys(layer.walls).length === 0);
-    Object.assign(this.part(".cut"), { value: view.cut, hidden: !layers.some((layer) => layer.hasPoints) });
-    this.goHome();
+    Object.assign(this.part(".cut"), { value: view.cut, hidden: !layers.some((layer) => layer.hasSurfaces) });
+    if (keepsCamera) this.redraw(true);
+    else this.goHome();
   }
 
   resize() {
@@ -61,14 +93,13 @@ class Pane {
 
   goHome() {
     this.camera.face(HOME_YAW, HOME_PITCH);
-    this.camera.frame(this.drawing.outline);
+    this.camera.frame(...this.drawing.home());
     this.redraw(true);
     this.isHome = true;
   }
 
   goTo(things) {
-    const outline = this.drawing.outlineOf(things);
-    if (outline.length) this.move(() => this.camera.frame(outline, FOCUS_MARGIN_M));
+    this.move(() => this.camera.frame(...this.drawing.framing(things)));
   }
 
   move(change) {
@@ -105,7 +136,7 @@ class Pane {
     );
     this.picture.addEventListener("keydown", (event) => {
       if (event.target !== this.picture || event.ctrlKey || event.metaKey) return;
-      if (event.key in KEY_TURNS) this.move(() => camera.turn(...KEY_TURNS[event.key]));
+      if (event.key in KEY_STEPS) this.move(() => camera[event.shiftKey ? "pan" : "turn"](...KEY_STEPS[event.key]));
       else if (event.key === "+" || event.key === "=") this.move(() => camera.zoom(KEY_ZOOM));
       else if (event.key === "-") this.move(() => camera.zoom(1 / KEY_ZOOM));
       else return;
@@ -147,7 +178,9 @@ class Pane {
     this.part(".tip").hidden = true;
     if (other) {
       const spread = ([x, y]) => Math.max(Math.hypot(x - other[0], y - other[1]), 1);
-      this.move(() => camera.zoom(spread(to) / spread(from), ...other));
+      // What lay midway between the fingers stays midway.
+      this.move(() => camera.pan(dx / 2, dy / 2));
+      this.move(() => camera.zoom(spread(to) / spread(from), (to[0] + other[0]) / 2, (to[1] + other[1]) / 2));
     } else if (event.shiftKey || event.buttons > 1) this.move(() => camera.pan(dx, dy));
     else this.move(() => camera.turn(dx, dy));
   }

@@ -9,13 +9,15 @@ function drawPlots() {
   const [soft, grid, card] = ["soft", "grid", "card"].map((name) => style.getPropertyValue(`--${name}`));
   const axis = { gridcolor: grid, zerolinecolor: grid, automargin: true };
   document.querySelectorAll(".plot").forEach((element, position) => {
-    const { traces, xaxis, yFormat } = plots[position];
+    const { traces, xaxis, yFormat, minWidth } = plots[position];
+    element.style.minWidth = `${minWidth}px`;
     for (const trace of traces) if (trace.type === "bar") trace.error_y.color = soft;
     const layout = {
       font: { family: style.fontFamily, size: 12, color: soft },
       paper_bgcolor: card,
       plot_bgcolor: card,
       margin: { l: 48, r: 16, t: 30, b: 54 },
+      dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom", // a finger scrolls
       showlegend: true,
       legend: { orientation: "h", x: 0, y: 1.02, yanchor: "bottom" },
       hovermode: "x unified",

@@ -35,19 +35,25 @@ class PointPainter {
   }
 
   // `pose` places the layer in the view, where points above `maxHeight` are left out, and walls that are in
-  // the way end at `wallHeight`.
-  add(layer, pose, camera, { maxHeight, wallHeight, maxSpacing }) {
+  // the way end at `wallHeight`. Only the things that `keeps` accepts are drawn.
+  add(layer, pose, camera, { maxHeight = Infinity, wallHeight = Infinity, maxSpacing, keeps = () => true }) {
     const { width, height, depths, slots } = this;
     const { points, nodes } = layer;
+    if (!nodes.length) return;
     const m = Float64Array.from(camera.projection(pose), (value) => value * this.density);
-    const spacing = Math.min(layer.spacing, maxSpacing ?? Infinity);
-    const wanted = Math.round(DOT_PER_SPACING * spacing * camera.pixelsPerMetre * this.density);
-    const size = Math.min(Math.max(wanted, MIN_DOT_PX), MAX_DOT_PX);
+    const spacing = Math.min(layer.spacing * scaleOf(pose), maxSpacing ?? Infinity);
+    const wanted = DOT_PER_SPACING * spacing * camera.pixelsPerMetre;
+    const size = Math.max(Math.round(Math.min(Math.max(wanted, MIN_DOT_PX), MAX_DOT_PX) * this.density), 1);
     const disc = discOffsets(size, width);
     const firstObject = layer.whole.slot - WHOLE_LAYER;
-    const isInTheWay = wallsInTheWay(layer, m.subarray(8));
+    const ahead = m.slice(8, 11).map((value) => value / scaleOf(m));
+    // A wall seen from outside would hide the room.
+    const isInTheWay = ({ node }) => node in layer.walls && dot(layer.walls[node], ahead) > EDGE_ON;
+    const heightLimits = Float64Array.from(layer.things, (thing) =>
+      !keeps(thing) ? -Infinity : isInTheWay(thing) ? wallHeight : maxHeight,
+    );
     const [upX, upY, upZ, lift] = pose.slice(8);
-    if (layer.hasPoints) this.reach = Math.max(this.reach, Math.ceil(size / 2));
+    this.reach = Math.max(this.reach, Math.ceil(size / 2));
     for (let i = 0; i < nodes.length; i++) {
       const x = points[3 * i],
         y = points[3 * i + 1],
@@ -55,7 +61,7 @@ class PointPainter {
       const left = m[0] * x + m[1] * y + m[2] * z + m[3] - size / 2;
       const top = m[4] * x + m[5] * y + m[6] * z + m[7] - size / 2;
       if (left < 0 || top < 0 || left >= width - size || top >= height - size) continue;
-      if (upX * x + upY * y + upZ * z + lift > (isInTheWay[nodes[i] - WHOLE_LAYER] ? wallHeight : maxHeight)) continue;
+      if (upX * x + upY * y + upZ * z + lift > heightLimits[nodes[i] - WHOLE_LAYER]) continue;
       const depth = m[8] * x + m[9] * y + m[10] * z + m[11];
       const corner = (top | 0) * width + (left | 0);
       for (let k = 0; k < disc.length; k++) {
@@ -68,13 +74,13 @@ class PointPainter {
     }
   }
 
-  // Eye-dome lighting: a pixel is darker the further it lies behind its neighbours. `palette` is RGBA by slot.
-  paint(palette, camera, bottom, top) {
+  // Eye-dome lighting: a pixel is darker the further it lies behind its neighbours. `palette` is RGB by slot.
+  // Given the view's `top`, low points are paler.
+  paint(palette, camera, top = 0) {
     const { width, depths, slots, reach } = this;
-    const perPixel = 1 / (camera.pixelsPerMetre * this.density * Math.max(top - bottom, MIN_FRAME_M));
+    const perPixel = top && 1 / (camera.pixelsPerMetre * this.density * top);
     const [risePerRow, risePerDepth] = [camera.down[2] * perPixel, camera.ahead[2] * perPixel];
-    const riseAtTop =
-      (camera.target[2] - bottom) / Math.max(top - bottom, MIN_FRAME_M) - (risePerRow * this.height) / 2;
+    const riseAtTop = top ? camera.target[2] / top - (risePerRow * this.height) / 2 : 1;
     const pixels = this.image.data.fill(0);
     const [across, down, fullStep] = [reach, reach * width, EDGE_STEP * reach];
     for (let pixel = down; pixel < slots.length - down; pixel++) {
@@ -86,14 +92,14 @@ class PointPainter {
         stepShare(depth - depths[pixel - down], fullStep) +
         stepShare(depth - depths[pixel + down], fullStep);
       const light = 1 / (1 + EDGE_DARKNESS * behind);
-      const from = 4 * slots[pixel],
+      const from = 3 * slots[pixel],
         to = 4 * pixel;
       const rise = riseAtTop + (risePerRow * pixel) / width + risePerDepth * depth;
       const haze = FLOOR_HAZE * (1 - stepShare(rise, HAZE_HEIGHT));
       for (let channel = 0; channel < 3; channel++) {
         pixels[to + channel] = (palette[from + channel] * (1 - haze) + 255 * haze) * light;
       }
-      pixels[to + 3] = palette[from + 3];
+      pixels[to + 3] = 255;
     }
     this.context.putImageData(this.image, 0, 0);
   }
@@ -101,15 +107,6 @@ class PointPainter {
   slotAt(cssX, cssY) {
     return this.slots[Math.floor(cssY * this.density) * this.width + Math.floor(cssX * this.density)] ?? NOTHING;
   }
-}
-
-// A wall seen from outside would hide the room. Indexed like `layer.things`.
-function wallsInTheWay(layer, ahead) {
-  const isInTheWay = new Uint8Array(layer.things.length);
-  for (const [node, inward] of Object.entries(layer.walls)) {
-    isInTheWay[node - WHOLE_LAYER] = dot(inward, ahead) > EDGE_ON * Math.hypot(ahead[0], ahead[1], ahead[2]);
-  }
-  return isInTheWay;
 }
 
 function stepShare(step, fullStep) {

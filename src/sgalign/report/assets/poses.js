@@ -15,6 +15,7 @@ function textElement(tag, textContent) {
 function showMatrix(element, exact) {
   const numbers = exact.split(/\s+/).filter(Boolean).map(Number);
   element.dataset.exact = exact;
+  element.classList.remove("in-full");
   element.replaceChildren(...numbers.map((number) => textElement("span", number.toLocaleString("en", MATRIX_DIGITS))));
 }
 
@@ -32,8 +33,16 @@ for (const matrix of document.querySelectorAll(".matrix")) {
   const { textContent } = button;
   showMatrix(matrix, matrix.dataset.exact);
   button.addEventListener("click", async () => {
-    await navigator.clipboard.writeText(matrix.dataset.exact);
-    button.textContent = "Copied";
+    try {
+      await navigator.clipboard.writeText(matrix.dataset.exact);
+      button.textContent = "Copied";
+    } catch {
+      // A page served over plain HTTP has no clipboard, and a browser may deny it.
+      matrix.textContent = matrix.dataset.exact;
+      matrix.classList.add("in-full");
+      getSelection().selectAllChildren(matrix);
+      button.textContent = document.execCommand("copy") ? "Copied" : "Selected: copy it yourself";
+    }
   });
   button.addEventListener("blur", () => Object.assign(button, { textContent }));
 }

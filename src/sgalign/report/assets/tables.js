@@ -18,6 +18,13 @@ function sortBy(heading) {
   body.replaceChildren(...keyed.map(([, row]) => row));
 }
 
+// Scrolls the list alone: on a phone, scrolling the page would take the picture out of sight.
+function scrollToRow(list, row) {
+  const [frame, box] = [list, row].map((element) => element.getBoundingClientRect());
+  const top = frame.top + list.querySelector("thead").offsetHeight;
+  list.scrollTop += Math.min(box.top - top, 0) + Math.max(box.bottom - frame.top - list.clientHeight, 0);
+}
+
 for (const heading of document.querySelectorAll(".sortable thead th")) {
   heading.addEventListener("click", () => sortBy(heading));
 }

@@ -17,7 +17,9 @@ class Viewer {
     this.views = data.views.map((view) => {
       const poses = new Map(view.placed.map(({ layer, pose }) => [this.layers[layer], pose]));
       const lineRows = (tables[view.lines] ?? []).filter((row) => row.members.every(({ layer }) => poses.has(layer)));
-      return { ...view, poses, lineRows };
+      const names = new Map(view.placed.map(({ layer, name }) => [this.layers[layer], name]));
+      const featured = view.featured.flatMap((table) => tables[table].flatMap((row) => row.members));
+      return { ...view, poses, names, lineRows, featured };
     });
     this.panes = Array.from(document.querySelectorAll(".pane"), (element) => new Pane(element, this));
     this.showGroup(0);
@@ -31,9 +33,11 @@ class Viewer {
         return this.layers[layer].thing(node);
       });
       const row = { element, list, members, colour: element.style.getPropertyValue("--colour") };
+      if (element.dataset.motion) row.motion = JSON.parse(element.dataset.motion);
       for (const thing of members) {
         thing.rows.push(row);
-        if ("paints" in list.dataset && thing.node !== WHOLE_LAYER) thing.colour ??= row.colour;
+        const colours = { row: row.colour, scene: thing.layer.colour };
+        if (thing.node !== WHOLE_LAYER) thing.colour ??= colours[list.dataset.paints];
       }
       this.rowsByElement.set(element, row);
       return row;
@@ -49,7 +53,7 @@ class Viewer {
   // What the panes bring out. Only a choice, or a row under the pointer, fades the rest.
   focus() {
     const row = this.isOverTable ? (this.hovered ?? this.selected) : (this.selected ?? this.hovered);
-    return row && { members: row.members, fades: this.isOverTable || row === this.selected };
+    return row && { row, fades: this.isOverTable || row === this.selected };
   }
 
   hover(row, isOverTable = false) {
@@ -68,7 +72,7 @@ class Viewer {
       row.element.classList.add("selected");
       if (row.element.hidden) this.keepOnly((this.filter.value = ""));
       this.open(row.list);
-      row.element.scrollIntoView({ block: "nearest" });
+      scrollToRow(row.list, row.element);
       const holds = (view) => row.members.some(({ layer }) => view.poses.has(layer));
       if (!this.panes.some((pane) => holds(pane.drawing.view))) this.showGroup(this.views.find(holds).group);
     }
@@ -112,8 +116,8 @@ class Viewer {
       this.tabs[position].addEventListener("click", () => this.open(list));
       list.addEventListener("pointerover", (event) => this.hover(rowUnder(event), true));
       list.addEventListener("pointerleave", () => this.hover(null));
-      list.addEventListener("click", (event) => this.select(rowUnder(event)));
-      list.addEventListener("dblclick", () => this.goToSelected());
+      list.addEventListener("click", (event) => rowUnder(event) && this.select(rowUnder(event)));
+      list.addEventListener("dblclick", (event) => rowUnder(event) && this.goToSelected());
       list.addEventListener("keydown", (event) => {
         if (event.key === "Enter" && event.target === list) this.goToSelected();
         if (event.key !== "ArrowDown" && event.key !== "ArrowUp") return;
@@ -122,6 +126,9 @@ class Viewer {
         this.step(list, event.key === "ArrowDown" ? 1 : -1);
       });
     });
+    for (const button of document.querySelectorAll("button[data-layer]")) {
+      button.addEventListener("click", () => this.select(this.layers[button.dataset.layer].whole.rows[0]));
+    }
     this.filter.addEventListener("input", () => this.keepOnly(this.filter.value));
     this.groupChoice?.addEventListener("input", () => this.showGroup(this.groupChoice.selectedIndex));
     document.addEventListener("keydown", (event) => event.key === "Escape" && this.select(null));

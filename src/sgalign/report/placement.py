@@ -17,7 +17,8 @@ NORMAL_NEIGHBOURS = 12
 SAME_DIRECTION = np.cos(np.radians(12))  # normals of one noisy plane lie this close together
 ACROSS = np.sin(np.radians(15))  # and those of a plane at a right angle, this close to perpendicular
 CANDIDATE_NORMALS = 200
-MIN_THICKNESS_M = 0.01
+MIN_THICKNESS = 0.002  # as a share of the size: flatter than this is noise
+GROUND_SLABS = 50  # the height is cut into this many, to find the lowest that is not just strays
 # Most maps have z up, so another direction must be this many times thinner to be taken instead.
 Z_PREFERENCE_SURFACES = 4.0  # z is a candidate only where surfaces face along it, which is rarely chance
 Z_PREFERENCE_OBJECTS = 1.5
@@ -26,7 +27,6 @@ UNDER_FLOOR_COST = 10.0  # times the share of the scene that would lie under its
 DEPTH_COST = 0.5  # a pane is wide, so a view across the short side is worth some tall things in front
 HEADINGS_RAD = np.radians(np.arange(0, 180, 1.5))
 GAP_SHARE = 0.25  # between scenes that stand side by side, as a share of their size
-MIN_GAP_M = 0.5
 GRID_ASPECT = 2.0  # a pane is about twice as wide as it is high
 
 
@@ -34,12 +34,15 @@ def upright(layers: Sequence[Layer], poses: Mapping[int, np.ndarray]) -> Placeme
     """Layers that `poses` bring into one frame, turned together so that they stand on their floor."""
     step = max(1, sum(len(layers[i].bulk) for i in poses) // SAMPLE_POINTS)
     cloud = np.concatenate([moved(T, layers[i].bulk[::step]) for i, T in poses.items()])
-    floor = np.concatenate([moved(T, _floor_points(layers[i])) for i, T in poses.items()])
+    floor = np.concatenate([moved(T, layers[i].sample_of(layers[i].labelled(FLOOR_WORDS))) for i, T in poses.items()])
     middle = cloud.mean(axis=0)
     has_surfaces = all(layers[i].scene.has_points for i in poses)
-    up = _up(cloud - middle, floor - middle, has_surfaces)
-    rotation = _squared_up(cloud - middle, up)
-    T_view_from_shared = _grounded(make_pose(rotation), cloud)
+    size_m = np.ptp(cloud, axis=0).max() or 1.0
+    shape = (cloud - middle) / size_m
+    up = _up(shape, (floor - middle) / size_m, has_surfaces)
+    rotation = _squared_up(shape, up)
+    ground_m = np.median((floor - middle) @ up) if len(floor) else _lowest_level((cloud - middle) @ up)
+    T_view_from_shared = make_pose(rotation, -rotation @ (middle + ground_m * up))
     return {i: T_view_from_shared @ T for i, T in poses.items()}
 
 
@@ -47,7 +50,7 @@ def side_by_side(layers: Sequence[Layer], placements: Placements) -> Placements:
     """The same attitudes, with the layers slid along the floor into rows."""
     clouds = {i: moved(T, layers[i].bulk) for i, T in placements.items()}
     sizes = np.array([np.ptp(cloud, axis=0) for cloud in clouds.values()])
-    gap_m = max(GAP_SHARE * np.median(sizes[:, :2].mean(axis=1)), MIN_GAP_M)
+    gap_m = GAP_SHARE * (np.median(sizes[:, :2].mean(axis=1)) or max(layers[i].size_m for i in placements))
     row_depth_m = sizes[:, 1:].sum(axis=1).max() + gap_m  # seen at a slant, a scene hides about its height of floor
     rows = max(1, round(np.sqrt(len(clouds) * (sizes[:, 0].mean() + gap_m) / (GRID_ASPECT * row_depth_m))))
     columns = math.ceil(len(clouds) / rows)
@@ -62,20 +65,15 @@ def side_by_side(layers: Sequence[Layer], placements: Placements) -> Placements:
     return apart
 
 
-def _grounded(T: np.ndarray, cloud: np.ndarray) -> np.ndarray:
-    """`T`, followed by the shift that puts the cloud over the origin with its bottom at zero."""
-    turned = moved(T, cloud)
-    foot = np.array([*turned[:, :2].mean(axis=0), np.quantile(turned[:, 2], 0.01)])
-    return make_pose(translation=-foot) @ T
-
-
-def _floor_points(layer: Layer) -> np.ndarray:
-    floors = layer.labelled(FLOOR_WORDS)
-    return layer.sample_of(floors) if layer.scene.has_points else layer.scene.centres[floors]
+def _lowest_level(heights: np.ndarray) -> float:
+    """The height of the lowest slab that holds its even share of the points."""
+    slabs = np.floor(GROUND_SLABS * (heights - heights.min()) / (np.ptp(heights) or 1.0)).astype(int)
+    counts = np.bincount(slabs)
+    return float(np.median(heights[slabs == np.argmax(counts >= counts.mean())]))
 
 
 def _up(cloud: np.ndarray, floor: np.ndarray, has_surfaces: bool) -> np.ndarray:
-    """The likeliest up direction of a centred cloud: off its floor if that is labelled, else across its thin side."""
+    """The likeliest up of a centred cloud of size 1: off its floor if that is labelled, else across its thin side."""
     if len(cloud) <= len(Z):
         return Z
     normal = plane_normal(floor) if has_surfaces else None
@@ -88,7 +86,7 @@ def _up(cloud: np.ndarray, floor: np.ndarray, has_surfaces: bool) -> np.ndarray:
     axes[np.abs(axes @ Z) > SAME_DIRECTION] = Z
     axes = np.concatenate([axes, -axes])
     heights = cloud @ axes.T
-    costs = heights.std(axis=0) + MIN_THICKNESS_M
+    costs = heights.std(axis=0) + MIN_THICKNESS
     costs[axes @ Z == 1] /= Z_PREFERENCE_SURFACES if has_surfaces else Z_PREFERENCE_OBJECTS
     costs[(heights**3).sum(axis=0) < 0] *= TOP_HEAVY_COST
     if len(floor):
@@ -126,7 +124,7 @@ def _squared_up(cloud: np.ndarray, up: np.ndarray) -> np.ndarray:
     along = headings[np.argmin(widths + np.roll(widths, len(widths) // 2))]
     backs = np.array([along, -along, np.cross(up, along), np.cross(along, up)])
     depths = cloud @ backs.T
-    spreads_m = depths.std(axis=0) + MIN_THICKNESS_M
-    rise_m = (cloud @ up) @ (depths / spreads_m) / len(cloud)
-    back = backs[np.argmax(rise_m - DEPTH_COST * spreads_m)]
+    spreads = depths.std(axis=0) + MIN_THICKNESS
+    rise = (cloud @ up) @ (depths / spreads) / len(cloud)
+    back = backs[np.argmax(rise - DEPTH_COST * spreads)]
     return np.array([np.cross(back, up), back, up])
