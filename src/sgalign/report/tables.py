@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 from sgalign.report.layers import Layer
 
-MAX_ROWS = 5000  # a browser lays out this many in about a second
+MAX_ROWS = 5000  # a longer table keeps a browser from opening the page quickly
 WHOLE_LAYER = -1
 CENTRE_COLUMNS = ("x (m)", "y (m)", "z (m)")
 

@@ -70,7 +70,12 @@ class Drawing {
     if (this.shown(view.featured).length) return this.framing(view.featured);
     const sizes = Array.from(this.poses, ([layer, pose]) => layer.size * scaleOf(pose));
     const [least, most] = rangeOf(sizes);
-    if (!view.apart && sizes.length === 2 && most > DWARFED * least) return [outlines[sizes.indexOf(least)], least / 2];
+    if (!view.apart && sizes.length === 2 && most > DWARFED * least) {
+      const [scene, map] = [least, most].map((size) => outlines[sizes.indexOf(size)]);
+      const { low, high } = boxOf(map);
+      const isOnMap = (place) => place.every((v, i) => low[i] - least < v && v < high[i] + least);
+      if (scene.some(isOnMap)) return [scene, least / 2];
+    }
     const corners = ({ low, high }) => [low, high].flatMap(([x]) => [low, high].map(([, y]) => [x, y, 0]));
     return [[...outlines.flat(), ...this.patches.flatMap(corners)], FRINGE * least];
   }
@@ -131,7 +136,8 @@ class Drawing {
   // The part that depends on what is pointed at. `focus` is null, or has the `row` to stand out.
   paint(focus) {
     const members = this.shown(focus?.row.members ?? []);
-    const lit = new Set(focus?.fades ? members : []);
+    const isAllThereIs = this.poses.size === 1 && members[0]?.node === WHOLE_LAYER;
+    const lit = new Set(focus?.fades && !isAllThereIs ? members : []);
     const isFaded = (thing) => lit.size > 0 && !lit.has(thing) && !lit.has(thing.layer.whole);
     this.cloud.canvas.classList.toggle("faded", lit.size > 0);
     if (lit.size) this.drawInFront(lit, (thing) => thing.layer.colour);
@@ -248,7 +254,8 @@ class Drawing {
   drawName(things, text) {
     const { low, high } = this.pixelBoxOf(things);
     const [x, y] = [0, 1].map((axis) => (low[axis] + high[axis]) / 2);
-    const [above, under] = [Math.min(low[1], y - SPECK_PX), Math.max(high[1], y + SPECK_PX) + NAME_DROP_PX];
+    const reach = Math.max((high[1] - low[1] + SPECK_PX) / 2, SPECK_PX);
+    const [above, under] = [y - reach, y + reach + NAME_DROP_PX];
     if (!this.marks.name([x, above], text)) this.marks.name([x, under], text);
   }
 
