@@ -48,7 +48,7 @@ RISING = {
     "lacking",
 }
 RISING |= {f"{end}{name}" for end in ("", "more_", "less_") for name in ("seen_through", "near_surface")}
-FALLING = {"wander", "unmoved_fit", "drifted_fit", "rival_fit", "unalike", "others_left_over", "neighbours_lacking"}
+FALLING = {"wander", "unmoved_fit", "drifted_fit", "rival_fit", "unalike", "neighbours_lacking"}
 FALLING |= {f"{end}{name}" for end in ("", "more_", "less_") for name in ("hidden", "unobserved")}
 FALLING |= {f"{name}_elsewhere" for name in ("better_fit", "worse_fit", "alike")}
 BINS = (POSSIBLE, 0.4, LIKELY, 0.8, 0.9, 1.0)

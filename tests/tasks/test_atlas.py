@@ -56,6 +56,14 @@ def test_adding_to_a_large_atlas_touches_only_the_latest_maps(monkeypatch):
     assert atlas.ranked(site(200))[0] == 200 and set(taken) == {site(200)}
 
 
+def test_in_a_large_atlas_only_maps_that_stand_out_are_aligned():
+    copies = [disguise(site(7), seed, 0.03).scene for seed in range(4)]
+    atlas = Atlas([*map(site, range(100, 600)), *copies])
+    assert sorted(posed(locate(site(7), atlas))) == ["500", "501", "502", "503"]
+    for patience, counts in ((None, (1, 2, 3)), (6, (6,))):
+        assert sum(place.alignment is not None for place in locate(site(8), atlas, patience=patience)) in counts
+
+
 def test_recent_maps_can_be_left_out():
     atlas = Atlas([site(0), site(1), site(0)])
     assert sorted(posed(locate(site(0), atlas))) == ["0", "2"]

@@ -195,8 +195,9 @@ def test_the_real_rescans_agree_with_the_dataset(data):
     for visit in room.rescans:
         found = changes(before, load(root / visit.scan))
         recorded = {move.reference_id: move.T_rescan_from_reference for move in visit.moved}
-        assert {8, 14} <= {move.before_id for move in found.moved} <= set(recorded)
+        moves = [move for move in found.moved if before.labels[move.before_id] != "door"]  # it swung, unrecorded
+        assert {8, 14} <= {move.before_id for move in moves} <= set(recorded)
         assert found.removed == visit.removed
-        for move in found.moved:
+        for move in moves:
             centre = before.centres[[before.index[move.before_id]]]  # the stool fits as well when turned by 90 degrees
             assert rmse_m(move.T_after_from_before, recorded[move.before_id], centre) < 0.15

@@ -5,7 +5,7 @@ import msgspec
 import numpy as np
 import pytest
 
-from sgalign import Alignment, InputError, Match, Scene, locate
+from sgalign import Alignment, InputError, Scene, locate
 from sgalign.geometry.rigid import inverse, rmse_m
 from sgalign.synthetic import disguise, make_building, make_room, object_map, partial_view
 from sgalign.tasks import Atlas
@@ -109,12 +109,10 @@ def test_a_newer_or_damaged_atlas_is_refused_by_name(tmp_path):
         Atlas.load(tmp_path / "cut.sgatlas")
 
 
-@pytest.mark.parametrize(("matched_share", "fits"), [(0.95, True), (0.5, False)])
-def test_among_many_maps_one_that_explains_half_the_query_needs_more_evidence(matched_share, fits, monkeypatch):
+def test_among_many_maps_a_pose_needs_more_evidence(monkeypatch):
     def fairly_sure(src, ref, **_):
-        matches = tuple(Match(node, node, 1.0) for node in src.ids[: round(matched_share * len(src.ids))])
-        return Alignment(src.ids, ref.ids, np.zeros((len(src.ids), len(ref.ids))), matches, np.eye(4), confidence=0.9)
+        return Alignment(src.ids, ref.ids, np.zeros((len(src.ids), len(ref.ids))), (), np.eye(4), confidence=0.7)
 
     monkeypatch.setattr(search, "align", fairly_sure)
-    assert bool(posed(locate(maps()[0], maps()))) == fits
-    assert locate(maps()[0], maps()[:1])[0].confidence == pytest.approx(0.9)
+    assert not posed(locate(maps()[0], maps()))
+    assert locate(maps()[0], maps()[:1])[0].confidence == pytest.approx(0.7)

@@ -10,6 +10,7 @@ from scipy.spatial.transform import Rotation
 from sgalign import Alignment, Hypothesis, InputError, Scene, align, load, mosaic
 from sgalign.geometry.rigid import inverse, make_pose, rmse_m
 from sgalign.synthetic import disguise, make_building, make_room, object_map, overlapping_views, walk_views
+from sgalign.synthetic.sites import Design, make_site
 
 
 @cache
@@ -58,15 +59,10 @@ def test_three_real_indoor_maps_join_through_their_loop(data):
     assert mosaic(scenes).components == [[0, 1, 2]]
 
 
-def test_five_different_car_parks_stay_apart():
-    def car_park(seed):
-        rng = np.random.default_rng(seed)
-        bays = np.array([(2.6 * x, 16 * row + 5 * side, 0.7) for x in range(14) for row in range(3) for side in (0, 1)])
-        cars = bays[rng.random(len(bays)) < 0.75]
-        cars = cars + rng.normal(0, (0.15, 0.2, 0.05), cars.shape)
-        return disguise(Scene.from_objects(range(len(cars)), cars, dict.fromkeys(range(len(cars)), "car")), rng).scene
-
-    assert len(mosaic([car_park(seed) for seed in range(5)]).components) == 5
+@pytest.mark.parametrize("kind", ["car park", "racks", "avenue"])
+def test_five_different_sites_of_one_design_stay_apart(kind):
+    sites = [disguise(make_site(Design(kind, 0, 90, 2.6, 0.05, 0.25), seed), seed).scene for seed in range(5)]
+    assert len(mosaic(sites).components) == 5
 
 
 @pytest.mark.parametrize("factor", [0.04, 15])

@@ -64,8 +64,7 @@ def command(
     """
     from sgalign.io.atomic import protect_inputs
     from sgalign.io.poses import read_trajectory
-    from sgalign.tasks import ATLAS_SUFFIX
-    from sgalign.tasks.locate.search import PATIENCE, locate
+    from sgalign.tasks import ATLAS_SUFFIX, locate
 
     if save is not None and not _is_atlas(save):
         raise InputError(f"{save}: --save writes an atlas; end the name with {ATLAS_SUFFIX}")
@@ -84,7 +83,7 @@ def command(
         atlas.save(save)
     with common.announce_compilation():
         ranking = locate(
-            scene, atlas, pose=pose, up=up, skip_recent=skip_recent, settings=settings, patience=patience or PATIENCE
+            scene, atlas, pose=pose, up=up, skip_recent=skip_recent, settings=settings, patience=patience
         )
     if as_json:
         common.print_json([location.to_json() for location in ranking])

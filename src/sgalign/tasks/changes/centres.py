@@ -41,6 +41,7 @@ TOTAL_SCATTER = 1.0  # objects: where no two are alike, the vertical is the map'
 FAR_SPACINGS = 2.0  # objects further apart are paired only if nothing else is left
 UNALIKE_COST = 0.15  # of pairing two that were matched despite their labels
 MOST_EXCESS = 1.5  # of the log of a shift in medians, so that a few real moves do not pass for noise
+SURROUNDED = 0.7  # of its neighbours, seen again: an object lies well within the other map
 CLOSEST = 4  # objects of the other map that may be the same one
 
 Habits = Mapping[str, Sequence[float]]
@@ -159,6 +160,9 @@ def compare_centres(
         "neighbours_stirred": old.around(stirred)[a],
     }
 
+    surrounded = [share >= SURROUNDED for share in seen]
+    lost = [each & mask for each, mask in zip(leftover, surrounded, strict=True)]  # as a detector loses things at random
+
     def described(rows: np.ndarray, measurements: dict[str, np.ndarray]) -> Candidates:
         return Candidates(rows, measurements | {name: np.full(len(rows), value) for name, value in noise.items()})
 
@@ -170,8 +174,8 @@ def compare_centres(
             "seen_wider": side.around(seen[own])[rows],
             "nearest_other": np.log(nearest_m / spacing_m + 0.01),
             "has_partner": 1.0 * ~leftover[own][rows],
-            "left_over": np.full(len(rows), leftover[own].mean()),
-            "others_left_over": np.full(len(rows), leftover[1 - own].mean()),
+            "others_lost": np.full(len(rows), lost[1 - own].sum() / (surrounded[1 - own].sum() + 1)),
+            "lost": (lost[own].sum() - lost[own][rows]) / (surrounded[own].sum() + 1),
         }
         return described(rows, measurements)
 

@@ -107,9 +107,8 @@ def compare_surfaces(before: Scene, after: Scene, T: np.ndarray, matches: Pairs,
     moves, motions = _moves(asked, old, new, scans, T, warp)
     moves.measurements["in_place"] = 1.0 * among(moves.rows, nudged)
 
-    best_moves = one_to_one(
-        moves.rows, sum(moves.measurements[name] for name in ("worse_fit", "alike", "less_lacking"))
-    )
+    merit = np.sum([moves.measurements[name] for name in ("worse_fit", "alike", "less_lacking")], axis=0)
+    best_moves = one_to_one(moves.rows, merit)
 
     def vanishing(side: _Side, own: int) -> Candidates:
         rows = np.flatnonzero(free[own] & side.absent)

@@ -19,7 +19,7 @@ from sgalign.io.files import decode_versioned, read_arrays, reading, store_array
 from sgalign.scene import Scene
 from sgalign.settings import Settings
 from sgalign.tasks.locate import fingerprints
-from sgalign.tasks.locate.index import Index, best_first
+from sgalign.tasks.locate.index import Index
 from sgalign.tasks.odometry import Waypoint
 from sgalign.tasks.scenes import TYPICAL_OF, Resolution, checked_scene, checked_scenes
 
@@ -128,12 +128,13 @@ class Atlas:
         if self._index:
             self._index.remove(entry)
 
-    def ranked(self, query: Scene, here: Waypoint | None = None) -> list[int]:
-        """The maps by their resemblance to the query, without aligning any; less those out of reach from `here`."""
-        remoteness, path = np.full(len(self), np.nan), self.path()
-        if here is not None:
-            remoteness[list(path)] = here.remoteness(list(path.values()))
-        return best_first(self._indexed().scores(query), remoteness)
+    def ranked(self, query: Scene) -> list[int]:
+        """The maps by their resemblance to the query, without aligning any."""
+        return np.argsort(-self.scores(query), kind="stable").tolist()
+
+    def scores(self, query: Scene) -> np.ndarray:
+        """Per map, how much its fingerprint has in common with the query's."""
+        return self._indexed().scores(query)
 
     def waypoint(self, scene: Scene, pose: ArrayLike | None) -> Waypoint | None:
         """The next step on the odometry's path."""

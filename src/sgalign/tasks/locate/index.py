@@ -15,6 +15,8 @@ REPEAT_CHANCE = 0.3  # that a hash of the query turns up again in a scene that o
 MOST_HOLDERS = 500  # a hash in more scenes than this says little, and would make the search quadratic
 WEIGHTS = {"labels": 3.0, "triangles": 0.5}  # patterns that share objects are not independent; labels share none
 SEGMENT_SCENES = 64  # adding a scene sorts the hashes of at most so many again
+TAIL = (15, 60)  # the ranks between which scores are taken to be chance
+BY_CHANCE = 0.2  # scenes that are expected to stand out, per query
 
 Fingerprints = Callable[[str, Resolution], np.ndarray]
 """Gives a scene's fingerprint of one kind. It is called when that kind is first needed."""
@@ -89,6 +91,15 @@ def best_first(scores: np.ndarray, remoteness: np.ndarray) -> list[int]:
     nearest = np.argsort(remoteness[alike], kind="stable")[: np.count_nonzero(remoteness <= 1)]
     turns[nearest] = np.minimum(turns[nearest], np.arange(len(nearest)))
     return alike[np.argsort(turns, kind="stable")].tolist()
+
+
+def outstanding(scores: np.ndarray) -> np.ndarray:
+    """Which scenes resemble the query more than the best of so many would by chance, whose tail is exponential."""
+    if len(scores) <= TAIL[1]:
+        return np.ones(len(scores), bool)
+    best = -np.sort(-scores)[: TAIL[1] + 1]
+    per_e_fold = (best[TAIL[0]] - best[TAIL[1]]) / np.log(TAIL[1] / TAIL[0])
+    return scores >= best[TAIL[1]] + per_e_fold * np.log(TAIL[1] / BY_CHANCE)
 
 
 def discounted(confidence: float, rivals: float) -> float:

@@ -16,12 +16,12 @@ from sgalign.result import Alignment
 from sgalign.scene import Scene
 from sgalign.settings import Settings
 from sgalign.tasks.locate.atlas import Atlas
-from sgalign.tasks.locate.index import discounted
+from sgalign.tasks.locate.index import best_first, discounted, outstanding
 from sgalign.tasks.scenes import checked_scene
 
 PATIENCE = 12  # the right one of 220 real rooms is among the first 12 for over 99% of rescans
 SOONER = 3  # maps that overlap one query resemble it alike, so they stand close together in the ranking
-USUAL_UNMATCHED = 0.125  # of a query's objects, in its own room; a room that is only furnished alike leaves about 0.4
+BLIND_TRIES = 1000  # over the number of maps: among very many, one that does not stand out is seldom the right one
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -60,32 +60,36 @@ def locate(
     up: ArrayLike | None = None,
     skip_recent: int = 0,
     settings: Settings | None = None,
-    patience: int = PATIENCE,
+    patience: int | None = None,
 ) -> list[Location]:
     """Every map but the `skip_recent` last, likeliest first. None has a pose when the query fits nowhere.
 
     Maps are aligned in the order of their resemblance to the query, until `patience` in a row have not fitted;
     once one has, a third as many end the search. If there are only `patience` maps or fewer, all are aligned.
+    By default that is 12; and past the first few of a large atlas, only maps whose resemblance stands out are aligned.
     `pose` takes the query into the frame of the odometry that the atlas was given, and `up` is as in `align`.
     """
     checked_scene(query, "query")
     for name, value, least in (("patience", patience, 1), ("skip_recent", skip_recent, 0)):
-        if value < least:
+        if value is not None and value < least:
             raise InputError(f"{name} must be at least {least}, not {value}")
     atlas, settings = maps if isinstance(maps, Atlas) else Atlas(maps), settings or Settings()
     names, here, path = atlas.names[: max(len(atlas) - skip_recent, 0)], atlas.waypoint(query, pose), atlas.path()
-    ranked = [position for position in atlas.ranked(query, here) if position < len(names)]
+    scores, remoteness = atlas.scores(query)[: len(names)], np.full(len(atlas), np.nan)
+    if here is not None:
+        remoteness[list(path)] = here.remoteness(list(path.values()))
+    ranked, promising = best_first(scores, remoteness[: len(names)]), outstanding(scores)
+    promising[ranked[: None if patience else max(BLIND_TRIES // max(len(ranked), 1), 1)]] = True
     aligned: dict[int, Location] = {}
-    misses, allowed = 0, patience
-    for position in ranked:
+    misses, allowed = 0, (patience := patience or PATIENCE)
+    for position in (position for position in ranked if promising[position]):
         if misses >= allowed:
             break
         name = names[position]
         hints: dict[str, Any] = {"prior": here.prior(path[position])} if here and position in path else {}
         found = align(query, atlas[name], up=up, settings=settings, **hints)
-        on_surfaces = query.has_points and atlas[name].has_points
-        unmatched = USUAL_UNMATCHED if on_surfaces else 1 - len(found.matches) / max(len(query.ids), 1)
-        confidence = discounted(found.confidence, _rivals(len(ranked), misses, unmatched))
+        # Among many maps some look alike by chance, and each that fails makes the next less likely.
+        confidence = discounted(found.confidence, (1 + math.log(len(ranked))) * (1 + misses))
         fits = found.T_ref_from_src is not None and confidence >= settings.min_confidence
         aligned[position] = Location(position, name, confidence, found.T_ref_from_src if fits else None, found)
         misses = 0 if fits else misses + 1
@@ -94,12 +98,3 @@ def locate(
     order = dict.fromkeys([*ranked, *range(len(names))])
     locations = [aligned.get(position) or Location(position, names[position]) for position in order]
     return sorted(locations, key=lambda place: (place.T_ref_from_src is not None, place.confidence), reverse=True)
-
-
-def _rivals(maps: int, misses: int, unmatched: float) -> float:
-    """Among many maps some look alike by chance, and each that fails makes the next less likely.
-
-    Where a pose rests on objects alone, a look-alike explains only some of the query's: `unmatched` is the share left.
-    """
-    look_alikes = (1 + math.log(maps)) * (unmatched / USUAL_UNMATCHED) ** 2
-    return min(max(look_alikes, 1), maps) * (1 + misses) ** 2
