@@ -1,3 +1,4 @@
+import json
 import tracemalloc
 from dataclasses import replace
 from functools import cache
@@ -180,6 +181,16 @@ def test_a_city_of_landmarks_is_compared_without_a_table_of_all_pairs():
     assert [move.before_id for move in found.moved] == [7] and peak_bytes < count**2 / 4
 
 
+def test_the_least_that_can_be_compared_does_no_harm():
+    one = Scene.from_objects([1], [[0, 0, 0]], {1: "chair"})
+    speck = Scene.from_points(np.eye(3), [1, 1, 2])
+    same_spot = Scene.from_objects([1, 2], np.zeros((2, 3)))
+    other = Scene.from_objects([5], [[3, 0, 0]])
+    for before, after in ((one, one), (one, other), (one, speck), (speck, speck), (same_spot, same_spot)):
+        found = changes(before, after, alignment=taken_as_aligned(before, after))
+        assert not found.moved and json.dumps(found.to_json(), allow_nan=False)
+
+
 def test_a_bare_cloud_and_a_foreign_alignment_are_refused():
     room, other = object_map(make_room(0)), object_map(make_room(1))
     with pytest.raises(InputError, match="after has no objects"):
@@ -199,5 +210,5 @@ def test_the_real_rescans_agree_with_the_dataset(data):
         assert {8, 14} <= {move.before_id for move in moves} <= set(recorded)
         assert found.removed == visit.removed
         for move in moves:
-            centre = before.centres[[before.index[move.before_id]]]  # the stool fits as well when turned by 90 degrees
-            assert rmse_m(move.T_after_from_before, recorded[move.before_id], centre) < 0.15
+            points = before.points[before.instance_ids == move.before_id]
+            assert rmse_m(move.T_after_from_before, recorded[move.before_id], points) < 0.2

@@ -65,6 +65,29 @@ def test_five_different_sites_of_one_design_stay_apart(kind):
     assert len(mosaic(sites).components) == 5
 
 
+def test_different_stretches_of_a_repeating_corridor_stay_apart():
+    def stretch(seed):
+        rng = np.random.default_rng(seed)
+
+        def box(centre, size):
+            """Points on its faces, 150 to the square metre."""
+            areas = np.prod(size) / np.array(size)
+            points = rng.uniform(-0.5, 0.5, (int(300 * areas.sum()), 3))
+            points[np.arange(len(points)), rng.choice(3, len(points), p=areas / areas.sum())] = rng.choice(
+                [-0.5, 0.5], len(points)
+            )
+            return centre + points * size
+
+        hall = box((6, 0, 1.25), (12, 2.4, 2.5))
+        pillars = [box((x, 1, 1.25), (0.4, 0.4, 2.5)) for x in np.arange(rng.uniform(0, 3), 12, 3)]
+        things = [box((rng.uniform(0, 12), -0.9, 0.3), rng.uniform(0.3, 0.7, 3)) for _ in range(3)]
+        return disguise(
+            Scene.from_points(np.vstack([hall[np.abs(hall[:, 0] - 6) < 5.9], *pillars, *things])), rng, 0.005
+        ).scene
+
+    assert len(mosaic([stretch(seed) for seed in range(4)]).components) == 4
+
+
 @pytest.mark.parametrize("factor", [0.04, 15])
 def test_a_figure_and_a_street_are_joined_as_a_room_is(factor):
     views = room_views()

@@ -82,9 +82,7 @@ def command(
     if save is not None:
         atlas.save(save)
     with common.announce_compilation():
-        ranking = locate(
-            scene, atlas, pose=pose, up=up, skip_recent=skip_recent, settings=settings, patience=patience
-        )
+        ranking = locate(scene, atlas, pose=pose, up=up, skip_recent=skip_recent, settings=settings, patience=patience)
     if as_json:
         common.print_json([location.to_json() for location in ranking])
     else:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.spatial import cKDTree
 from scipy.spatial.transform import Rotation
 
-from sgalign.geometry.rigid import angle_deg, inverse, make_pose
+from sgalign.geometry.rigid import angle_deg, inverse, make_pose, rmse_m
 from sgalign.scene import Scene
 from sgalign.tasks.changes.scans import Scan, spacing_m
 
@@ -19,6 +19,7 @@ SCALES = np.array([2.0, 2.0, 1.5, 1.0, 1.0, 0.7, 0.5, 0.5])  # of ICP's robust l
 FINALISTS = 3
 NEAR_SPACINGS = 0.7  # how far a point may lie from another sampling of its surface
 SIMPLER_BONUS = 0.2  # the fit that a quarter turn or more must gain over none; keeps symmetric things from spinning
+SHORTER_BONUS, ACROSS_SPREADS = 0.1, 3.0  # and what a move by the object's own length must gain over none
 PARALLEL = 0.95  # cosine
 AXIS_SAMPLES = 300
 
@@ -69,7 +70,9 @@ class Sightings:
         turned = sorted(self.fits(rough[2:], ROUGH_SAMPLES), key=lambda fit: -fit.merit)
         finalists = np.array([still, *rough[:2], *(fit.motion for fit in turned[:FINALISTS])])
         fits = self.fits(refined(finalists, COARSE_SPREADS * spread_m / 2, 2 * FIT_SAMPLES))
-        return Fit(max(fits, key=lambda fit: fit.merit).motion, max(fits, key=lambda fit: fit.quality).shares)
+        shifts = [min(rmse_m(fit.motion, still, self._old) / (ACROSS_SPREADS * spread_m), 1) for fit in fits]
+        simplest = np.argmax([fit.merit - SHORTER_BONUS * shift for fit, shift in zip(fits, shifts, strict=True)])
+        return Fit(fits[simplest].motion, max(fits, key=lambda fit: fit.quality).shares)
 
     def _starts(self, axes: np.ndarray) -> list[np.ndarray]:
         angles = np.arange(1, TURNS) * 2 * np.pi / TURNS
