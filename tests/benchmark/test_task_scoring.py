@@ -27,14 +27,14 @@ def test_a_mosaic_loses_completeness_not_accuracy_for_fragments_left_out():
 
 
 def test_changes_are_counted_against_the_record():
-    labels = {node: f"thing {node}" for node in range(1, 10)}
-    grid = np.array([[x, y, 0] for x in range(3) for y in range(3)], float)
-    shifted = grid + np.outer(np.isin(np.arange(1, 10), [1, 3, 9]), [0, 0, 0.5])
+    labels = {node: f"thing {node}" for node in range(1, 37)}
+    grid = np.array([[x, y, 0] for x in range(6) for y in range(6)], float)
+    shifted = grid + np.outer(np.isin(list(labels), [1, 3, 36]), [0.4, 0.3, 0])
     before = Scene.from_objects(list(labels), grid, labels)
-    after = Scene.from_objects([1, 2, 3, 4, 6, 7, 8, 9], np.delete(shifted, 4, axis=0), labels)
-    change = Change(moved={1: None, 2: None}, nonrigid=(9,), removed=(5,))
+    after = Scene.from_objects(np.delete(list(labels), 20), np.delete(shifted, 20, axis=0), labels)
+    change = Change(moved={1: None, 2: None}, nonrigid=(36,), removed=(21,))
     truth = Truth(np.eye(4).tolist(), {node: (node,) for node in after.ids}, (), b"", 1.0, change=change)
-    found = Alignment(after.ids, before.ids, np.zeros((8, 9)), tuple(Match(i, i, 1) for i in after.ids), np.eye(4))
+    found = Alignment(after.ids, before.ids, np.zeros((35, 36)), tuple(Match(i, i, 1) for i in after.ids), np.eye(4))
 
     scored, refused = (
         score_changes(before, after, found, truth),
