@@ -3,7 +3,6 @@
 import gzip
 import json
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
@@ -18,7 +17,6 @@ from sgalign import Scene, Settings
 from sgalign.aligner.objects.measure import CONTRADICTIONS
 from sgalign.aligner.objects.stages import OBJECTS
 from sgalign.aligner.resolution import centre_noise_m_for
-from sgalign.geometry.rigid import scaling
 from sgalign.synthetic import make_room, object_map
 from sgalign.synthetic.cutting import Excerpt, regrouped
 from sgalign.synthetic.sites import SITE_KINDS, Design, make_site
@@ -29,10 +27,11 @@ MOST_MATCHED = 40_000  # pairs of nodes; past this, the true matches take longer
 MIRROR = np.diag([-1.0, 1.0, 1.0, 1.0])
 
 # Each choice with how often it is made. Hard cases are far commoner than in use, since they decide the fit.
-ROOM_RELATIONS = {"overlap": 0.62, "strangers": 0.25, "mirrored": 0.06, "misscaled": 0.07}
+ROOM_RELATIONS = {"overlap": 0.72, "strangers": 0.25, "mirrored": 0.03}
 SITE_RELATIONS = {"overlap": 0.62, "apart": 0.13, "strangers": 0.25}
 LABELLINGS = {"labelled": 0.8, "nameless": 0.15, "misnamed": 0.05}
-WITH_RELATIONS, WITH_BOXES, CUT, SYMMETRIC = 0.7, 0.8, 0.3, 0.1
+WITH_FLOOR, FLOOR_BELOW = 0.25, 0.4
+WITH_RELATIONS, WITH_BOXES, CUT, SYMMETRIC = 0.7, 0.8, 0.25, 0.1
 
 
 def rescans(data: Path, rng: Rng) -> Iterator[Example]:
@@ -130,7 +129,7 @@ def generated_sites(kind: str, data: Path, rng: Rng) -> Iterator[Example]:
     """Two stretches of one site, or of two sites of one design."""
     while True:
         jitter = np.exp(rng.uniform(np.log(0.02), np.log(0.2))) * (rng.random() < 0.93)
-        count = round(np.exp(rng.uniform(np.log(30), np.log(2000 if rng.random() < 0.05 else 350))))
+        count = round(np.exp(rng.uniform(np.log(22), np.log(2000 if rng.random() < 0.05 else 350))))
         gaps, oddities, relief = rng.uniform(0, 0.45), rng.choice([0, 0, 0.03, 0.1]), rng.choice([0, 0, 0.1, 0.5])
         design, relation = (
             Design(kind, rng.integers(2**31), count, 1.0, jitter, gaps, oddities, relief),
@@ -152,6 +151,11 @@ def generated_sites(kind: str, data: Path, rng: Rng) -> Iterator[Example]:
         if min(len(scene.ids) for scene in scenes) >= 2 * MIN_SHARED and (
             relation != "overlap" or shared >= 2 * MIN_SHARED
         ):
+            scenes = (
+                [_with_floor(scene, -1 - side) for side, scene in enumerate(scenes)]
+                if rng.random() < WITH_FLOOR
+                else scenes
+            )
             yield _example(kind, (str(design.seed),) * 2, relation, scenes, scenes[0].centres, SITE_LIMIT, True, rng)
 
 
@@ -171,12 +175,6 @@ def _room_example(
         yield _example(
             family, places, "strangers", [scenes[0].transformed(MIRROR), scenes[1]], probe, ROOM_LIMIT_M, False, rng
         )
-    elif relation == "misscaled":
-        example = _example(family, places, relation, scenes, probe, ROOM_LIMIT_M, False, rng)
-        factor = np.exp(rng.choice([-1, 1]) * rng.uniform(0.05, 0.35))
-        src, T = example.src.transformed(scaling(factor)), example.T_ref_from_src @ scaling(1 / factor)
-        if not example.hints:
-            yield replace(example, src=src, T_ref_from_src=T, probe=factor * example.probe)
     else:
         yield _example(family, places, relation, scenes, probe, ROOM_LIMIT_M, one_set_of_ids, rng)
 
@@ -234,6 +232,12 @@ def _around(scene: Scene, rng: Rng) -> Scene:
     return _where(scene, distances <= np.quantile(distances, rng.uniform(0.2, 0.7)))
 
 
+def _with_floor(scene: Scene, node: int) -> Scene:
+    """A floor's centre is that of whatever was mapped, and so says nothing of the pose."""
+    middle = (scene.centres.min(axis=0) + scene.centres.max(axis=0)) / 2 - [0, 0, FLOOR_BELOW]
+    return Scene.from_objects([*scene.ids, node], np.vstack([scene.centres, middle]), {**scene.labels, node: "floor"})
+
+
 def _symmetric(room: Scene) -> Scene:
     """One half, and that half turned round."""
     centres = room.centres - room.centres.mean(axis=0)
@@ -252,8 +256,8 @@ def _heading(rng: Rng) -> np.ndarray:
     return np.array([np.cos(angle), np.sin(angle), 0])
 
 
-FAMILIES = {rescans: 0.27, detections: 0.17, landmarks: 0.2, furnished_rooms: 0.03} | {
-    partial(generated_sites, kind): 0.33 / len(SITE_KINDS) for kind in SITE_KINDS
+FAMILIES = {rescans: 0.3, detections: 0.2, landmarks: 0.17, furnished_rooms: 0.03} | {
+    partial(generated_sites, kind): 0.3 / len(SITE_KINDS) for kind in SITE_KINDS
 }
 
 KIND = Kind(

@@ -76,7 +76,7 @@ class Affinity:
             share = (_dots(src.features[rows], ref.features, columns) - UNRELATED_COSINE) / (
                 SAME_COSINE - UNRELATED_COSINE
             )
-            present = src.features[rows].any(axis=1)[:, None] & np.asarray(ref.features.any(axis=1))[there]
+            present = src.features[rows].any(axis=1, keepdims=True) & ref.features.any(axis=1, keepdims=True)[there, 0]
             kind = (kind + (2 * share.clip(0, 1) - 1) * present) / (np.float32(1) + ((kind != 0) & present))
         if src.known.any():
             mine, theirs = src.known[rows, None], ref.known[there]

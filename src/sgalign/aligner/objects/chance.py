@@ -8,14 +8,26 @@ import numpy as np
 from sgalign.aligner.affinity import Affinity
 from sgalign.aligner.objects.layout import CROWD, Layout
 
-# A centre shifts between two maps by Student's t with 3 degrees of freedom: half-seen objects give it a long tail.
-STUDENT_PEAK = 2 / (math.gamma(1.5) * (3 * math.pi) ** 1.5)
-USUAL_SCALE = 0.6  # its scale, where the median shift is one unit
+CAUCHY_MEDIAN_SQUARED = 5.1  # of the length of a shift in three dimensions, in squared scales
+SIGMA_PER_MEDIAN = 0.57  # of the Gaussian that has the same peak along one axis
 UNLIKE = 0.02  # how alike two objects with different labels still are
 CONTEXT_WEIGHT = 0.5
 THINNEST_EDGE = 1.0  # shorter edges are noise
 BOX_SCALE = 0.25  # how far the logs of two boxes' edges differ where a detector saw one object twice
 DOUBTFUL_BOX = 0.05  # how alike two quite different boxes still are
+
+
+class Noise(NamedTuple):
+    """How a centre shifts between two maps. The fields are numbers, or arrays for several kinds of noise at once."""
+
+    across: Any
+    through: Any
+    """Its median, across the map and through the map's thinnest axis."""
+    wild: Any
+    """1 for Cauchy's distribution, which fits real rooms with their half-seen objects; 0 for Student's t with 3 degrees."""
+
+    def at(self, index: Any) -> "Noise":
+        return Noise(self.across[index], self.through[index], self.wild[index])
 
 
 class Surprise(NamedTuple):
@@ -54,9 +66,9 @@ def likeness(kind: np.ndarray, context: Any, boxes: Any) -> np.ndarray:
 
 def box_fit(src: Layout, ref: Layout, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """From 1 for equal boxes towards 0; middling where one is unknown. It is 0 throughout where a map has none."""
-    if src.boxes is None or ref.boxes is None:
+    if not (src.has_boxes and ref.has_boxes):
         return np.zeros(np.broadcast(rows, columns).shape, np.float32)
-    mine, theirs = (np.log(boxes + THINNEST_EDGE).T.astype(np.float32) for boxes in (src.boxes, ref.boxes))
+    mine, theirs = (np.log(boxes + THINNEST_EDGE).T.astype(np.float32) for boxes in (src.sites.boxes, ref.sites.boxes))
     squared = sum((a[rows] - b[columns]) ** 2 for a, b in zip(mine, theirs, strict=True)) / BOX_SCALE**2
     return (1 + np.where(np.isnan(squared), 3, squared)) ** -1.5
 
@@ -66,14 +78,25 @@ def trusting(surprise: Any, trust: Any) -> Any:
     return trust * surprise + (1 - trust)
 
 
-def shift_density(across: Any, through: Any, scale: Any, depth: Any) -> Any:
-    """Of a shift with these squares across the map and through its thinnest axis, each with a scale of its own."""
-    fit = 3 / (3 + across / (scale * scale) + through / (depth * depth))
-    return fit * fit * fit * (STUDENT_PEAK / (scale * scale * depth))
+def shift_density(noise: Noise, across: Any, through: Any, slack: Any) -> Any:
+    """Of a shift with these squared lengths across the map and through it. `slack` adds to the squared medians."""
+    sharpness = 1 + (CAUCHY_MEDIAN_SQUARED - 1) * noise.wild
+    narrow, shallow = sharpness / (noise.across**2 + slack), sharpness / (noise.through**2 + slack)
+    fit = 1 / (1 + across * narrow + through * shallow)
+    return (
+        (4 - 3 * noise.wild)
+        / math.pi**2
+        * narrow
+        * np.sqrt(shallow)
+        * fit
+        * fit
+        * (noise.wild + (1 - noise.wild) * fit)
+    )
 
 
-def crowd_density(layout: Layout, objects: Any, scale: Any, depth: Any) -> np.ndarray:
+def crowd_density(layout: Layout, objects: Any, noise: Noise) -> np.ndarray:
     """Keypoints per unit volume around some objects. On a plane or along a line, chance hits are that much likelier."""
     least, middle, most = (axis[layout.sites.keypoints[objects]] for axis in layout.crowds.T.astype(np.float32))
-    volume = np.sqrt(math.tau**3 * (least + depth * depth)) * np.sqrt((middle + scale * scale) * (most + scale * scale))
+    across, through = (SIGMA_PER_MEDIAN * noise.across) ** 2, (SIGMA_PER_MEDIAN * noise.through) ** 2
+    volume = np.sqrt(math.tau**3 * (least + through)) * np.sqrt((middle + across) * (most + across))
     return min(CROWD, len(layout.crowds) - 1) / volume

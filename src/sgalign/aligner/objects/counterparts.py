@@ -4,8 +4,8 @@ import numpy as np
 
 from sgalign.aligner.level import Level
 from sgalign.aligner.nodes import SHORTLIST, label_trust
-from sgalign.aligner.objects.chance import box_fit, crowd_density, likeness, shift_density, surprises, trusting
-from sgalign.aligner.objects.evidence import DEPTHS, SCALES
+from sgalign.aligner.objects.chance import Noise, box_fit, crowd_density, likeness, shift_density, surprises, trusting
+from sgalign.aligner.objects.evidence import NOISES
 from sgalign.aligner.objects.layout import Layout
 from sgalign.aligner.objects.measure import overlap
 from sgalign.aligner.objects.neighbours import nearest_neighbours
@@ -13,20 +13,19 @@ from sgalign.aligner.objects.pairing import Pairing
 from sgalign.aligner.score import Measurements
 from sgalign.geometry.rigid import inverse, moved
 
-CARRIED_SHARE, CARRIED_SCALE = 0.1, 8.0  # of objects: moved across the room, by this scale
-HALF_SEEN_SHARE, HALF_SEEN = 0.2, 3.5  # and large or half seen, so that they shift by this many times the usual
+CARRIED_SHARE, CARRIED = 0.1, Noise(12.0, 12.0, 0.0)  # of objects: moved across the room
 CAUTIOUS, EAGER = 3.0, 100.0  # prior odds that an object has a counterpart at all; the model weighs both views
 BALANCING_STEPS = 6
 NEAREST = 5  # on large maps, the only objects that may be a counterpart
-FAR = 3.0  # scales
+FAR = 2.0  # median shifts
 
 
 def measure_nodes(level: Level[Layout], T: np.ndarray) -> tuple[np.ndarray, Measurements]:
     src, ref, affinity, rows = level.src, level.ref, level.affinity, np.arange(level.affinity.shape[0])
     there, back = surprises(src, ref, affinity)
     evidence = overlap(Pairing(src, ref, there), T[None])
-    scale, depth = SCALES[evidence.account[2][0]], DEPTHS[evidence.account[2][0]]
-    in_place, (tried, (partners,), (shifts,), (inside,)) = evidence.found_again(evidence.account)[0], evidence.pairs
+    noise = NOISES.at(evidence.account[2][0])
+    in_place, (tried, (partners,), (shifts,), _, (inside,)) = evidence.found_again(evidence.account)[0], evidence.pairs
     trust = label_trust(in_place, affinity.kinds(tried, partners[:, None])[:, 0])
     expected = (in_place + (1 - in_place) * inside).sum() + 1
     mine = evidence.pairing.pairs(T[None], rows)
@@ -41,11 +40,8 @@ def measure_nodes(level: Level[Layout], T: np.ndarray) -> tuple[np.ndarray, Meas
     alike = likeness(kind, context, boxes) / there.usual[there.rows, None]
     gaps = np.square(moved(T, src.sites.centres)[:, None] - ref.sites.centres[columns], dtype=np.float32)
     across, through = gaps[..., 0] + gaps[..., 1], gaps[..., 2]
-    by_place = (
-        (1 - HALF_SEEN_SHARE - CARRIED_SHARE) * shift_density(across, through, scale, depth)
-        + HALF_SEEN_SHARE * shift_density(across, through, HALF_SEEN * scale, HALF_SEEN * depth)
-        + CARRIED_SHARE * shift_density(across, through, CARRIED_SCALE, CARRIED_SCALE)
-    ) / crowd_density(ref, columns, scale, depth)
+    stayed, carried = (shift_density(each, across, through, 0) for each in (noise, CARRIED))
+    by_place = ((1 - CARRIED_SHARE) * stayed + CARRIED_SHARE * carried) / crowd_density(ref, columns, noise)
     odds = by_place * trusting(alike, trust**0.5)  # `trust` is about pairs of labels, and its root about one
 
     count = min(SHORTLIST, odds.shape[1])
@@ -57,7 +53,7 @@ def measure_nodes(level: Level[Layout], T: np.ndarray) -> tuple[np.ndarray, Meas
         "eager_belief": _balanced(EAGER * odds, columns),
         "odds": np.log(odds + 1e-6),
         "distance": np.log1p(across + through) / 2,
-        "sigmas": np.log1p(across / scale**2 + through / depth**2) / 2,
+        "sigmas": np.log1p(across / noise.across**2 + through / noise.through**2) / 2,
         "rise": np.log1p(through) / 2,
         "surprise": np.log(alike[listed]),
         "same": trust * kind.clip(0),
@@ -66,12 +62,13 @@ def measure_nodes(level: Level[Layout], T: np.ndarray) -> tuple[np.ndarray, Meas
         "boxes": boxes[listed],
         "inside": np.minimum(mine.inside[0, :, None], theirs.inside[0, columns]),
     }
-    far = (shifts**2 / [scale**2, scale**2, depth**2]).sum(axis=1) > FAR**2
+    far = (shifts**2 / np.square([noise.across, noise.across, noise.through])).sum(axis=1) > FAR**2
     per_map = {
         "in_place": in_place.sum() / expected,
         "far_share": in_place @ far / (in_place.sum() + 1),
         "overlap": np.log(expected),
         "variety": np.log(in_place @ there.of(tried, partners) / (in_place.sum() + 1) + 1),
+        "wild": noise.wild,
         "with_boxes": boxes.any(),
     }
     measured = {name: each.ravel() for name, each in per_pair.items()}

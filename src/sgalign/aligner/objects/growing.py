@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from sgalign.aligner.objects.chance import USUAL_SCALE, Surprise
+from sgalign.aligner.objects.chance import Surprise
 from sgalign.aligner.objects.layout import NEIGHBOURS, Keypoints, warped
 from sgalign.aligner.objects.pairing import STEP, Pairing
 from sgalign.geometry.compiled import helper, lean_kernel
@@ -56,10 +56,10 @@ def _outward_steps(pairing: Pairing) -> np.ndarray:
     sites, steps = pairing.own.sites, list[tuple[float, ...]]()
     radius, held = 3 * sites.reach, 3 * SRC_NEIGHBOURS
     while radius < sites.buckets.width * max(sites.buckets.shape) / 2 or not steps:
-        steps.append((2 * USUAL_SCALE, 2 * USUAL_SCALE, radius, 1 + min(held, len(sites.centres)) // OBJECTS_PER_STEP))
+        steps.append((2, 2, 0, radius, 1 + min(held, len(sites.centres)) // OBJECTS_PER_STEP))
         radius, held = 2 * radius, 4 * held
     stride = 1 + len(sites.centres) // OBJECTS_PER_STEP
-    return np.array(steps + [(k * USUAL_SCALE, k * USUAL_SCALE, np.inf, stride) for k in (1.6, 1.2)], STEP)
+    return np.array(steps + [(median, median, 0, np.inf, stride) for median in (1.6, 1.2)], STEP)
 
 
 def seed_poses(

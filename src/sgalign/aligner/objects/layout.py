@@ -40,6 +40,8 @@ class Sites(NamedTuple):
     """Each one's keypoint."""
     weights: np.ndarray
     """Duplicates share a weight of 1."""
+    boxes: np.ndarray
+    """Each one's sorted edge lengths; NaN where unknown."""
     buckets: Buckets
     reach: float
     """Objects further apart are never paired."""
@@ -51,8 +53,7 @@ class Layout:
     keypoints: Keypoints
     crowds: np.ndarray
     """Per keypoint, the mean square offset of its nearest neighbours along their principal axes, the least first."""
-    boxes: np.ndarray | None
-    """Per object, its sorted edge lengths; NaN where unknown."""
+    has_boxes: bool
     T_own_from_scene: np.ndarray
 
     @property
@@ -83,10 +84,11 @@ class Layout:
         )
         return replace(
             self,
-            sites=sites._replace(centres=factor * sites.centres, buckets=buckets, reach=factor * sites.reach),
+            sites=sites._replace(
+                centres=factor * sites.centres, boxes=factor * sites.boxes, buckets=buckets, reach=factor * sites.reach
+            ),
             keypoints=warped(self.keypoints, scaling(factor)),
             crowds=factor**2 * self.crowds,
-            boxes=None if self.boxes is None else factor * self.boxes,
             T_own_from_scene=scaling(factor) @ self.T_own_from_scene,
         )
 
@@ -115,8 +117,9 @@ def _prepare(scene: Scene) -> Layout:
     crowds = np.linalg.eigvalsh(crowd.transpose(0, 2, 1) @ crowd / crowd.shape[1]).clip(0)
     reach = max(_spacing(keypoints.distances), 1 / NOISE_PER_SPACING)
     buckets = buckets_of(centres, frame.low / noise_m, frame.high / noise_m, reach)
-    sites = Sites(centres, owners, 1 / np.bincount(owners)[owners], buckets, reach)
-    return Layout(sites, keypoints, crowds, _boxes(scene, noise_m), scaling(1 / noise_m) @ frame.T_own_from_scene)
+    boxes = _boxes(scene, noise_m)
+    sites = Sites(centres, owners, 1 / np.bincount(owners)[owners], boxes, buckets, reach)
+    return Layout(sites, keypoints, crowds, not np.isnan(boxes).all(), scaling(1 / noise_m) @ frame.T_own_from_scene)
 
 
 def _spacing(distances: np.ndarray) -> float:
@@ -142,8 +145,8 @@ def _merged(objects: Keypoints, labels: np.ndarray) -> tuple[Keypoints, np.ndarr
     return Keypoints(means[by_x], objects.objects[leaders[by_x]], *nearest_neighbours(means[by_x], NEIGHBOURS)), owners
 
 
-def _boxes(scene: Scene, noise_m: float) -> np.ndarray | None:
+def _boxes(scene: Scene, noise_m: float) -> np.ndarray:
     if scene.sizes is None:
-        return None
+        return np.full(scene.centres.shape, np.nan)
     edges = np.sort(np.abs(scene.sizes), axis=1) / noise_m
     return np.where(((edges[:, 2] > 0) & (edges[:, 2] < np.inf))[:, None], edges, np.nan)

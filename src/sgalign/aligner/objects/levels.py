@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from sgalign.aligner.affinity import Affinity
 from sgalign.aligner.hints import Hints
 from sgalign.aligner.level import Level
-from sgalign.aligner.objects.chance import USUAL_SCALE, surprises
-from sgalign.aligner.objects.evidence import DEPTHS, SCALES, evidence_for
+from sgalign.aligner.objects.chance import surprises
+from sgalign.aligner.objects.evidence import FREE_OBJECTS, NOISES, evidence_for
 from sgalign.aligner.objects.layout import Layout, layout_of
 from sgalign.aligner.objects.pairing import STEP, Pairing
 from sgalign.aligner.objects.repeats import Repeats, assumed_repeats, repeats_of
@@ -21,9 +21,8 @@ from sgalign.settings import Settings
 MIN_OBJECTS = 3
 SCALE_GUESSES = (1.0, 1.2, 1 / 1.2, 1.45, 1 / 1.45, 1.75, 1 / 1.75)  # beside the ratio of the spacings
 GLANCE, GUESS_EFFORT = 0.05, 0.3
-COARSER = 2.2  # a map made of dense clumps is noisier than its spacing suggests
-REGULAR = 0.4  # the share of objects that repeats must reproduce to say anything of the noise
-NOISE_PER_JITTER, FINEST = 0.6, 0.35  # where a place repeats, only noise below its jitter leaves a pose to find
+COARSER = 2.2
+NOISE_PER_JITTER, FINEST = 0.42, 0.35  # where a place repeats, only noise below its jitter leaves a pose to find
 FINISH_STEPS = 3
 MAX_FINISHED = 50_000  # objects
 VARIANCE_FACTOR = 1.5  # on real maps, poses err by this much more than least squares expects
@@ -58,26 +57,44 @@ def obstacle(src: Scene, ref: Scene, hints: Hints, settings: Settings) -> str | 
 
 
 def prepare(src: Scene, ref: Scene, affinity: Affinity, hints: Hints, settings: Settings) -> Iterator[ObjectLevel]:
-    """A glance where labels may settle it; the full search; then other guesses of the noise, or of a free scale."""
-
-    def level(noise_m: float, scale: float, effort: float, mine: Repeats, theirs: Repeats) -> ObjectLevel:
-        own, other = layout_of(src).in_units_of(noise_m / scale), layout_of(ref).in_units_of(noise_m)
-        mine, theirs = mine.enlarged(grain_m(src) / own.unit_m), theirs.enlarged(grain_m(ref) / noise_m)
-        frames, samples = (own.T_own_from_scene, other.T_own_from_scene), own.sites.centres[own.samples]
-        return ObjectLevel(own, other, affinity, hints, *frames, samples, effort, src_repeats=mine, ref_repeats=theirs)
-
+    """A glance where labels may settle it; then the full search, once for each guess of a free scale."""
+    level = partial(_level, src, ref, affinity, hints)
     noise_m = centre_noise_m_for((ref,) if hints.free_scale else (src, ref), settings)
     scale = grain_m(ref) / grain_m(src) if hints.free_scale else 1.0
     if (mine := assumed_repeats(src)) and (theirs := assumed_repeats(ref)) and affinity.kind.any():
         yield level(noise_m, scale, GLANCE, mine, theirs)
     mine, theirs = repeats_of(src), repeats_of(ref)
-    regular = len(theirs.poses) and theirs.reproduced.mean() > REGULAR
-    if settings.centre_noise_m is None and regular:
-        noise_m = min(noise_m, grain_m(ref) * max(NOISE_PER_JITTER * theirs.scale / USUAL_SCALE, FINEST))
+    if settings.centre_noise_m is None and theirs.is_regular:
+        noise_m = min(noise_m, grain_m(ref) * max(NOISE_PER_JITTER * float(theirs.noise.across), FINEST))
     for guess in SCALE_GUESSES if hints.free_scale else (1.0,):
         yield level(noise_m, guess * scale, GUESS_EFFORT if hints.free_scale else 1.0, mine, theirs)
-    if settings.centre_noise_m is None and not regular and not hints.free_scale:
-        yield level(COARSER * noise_m, scale, GUESS_EFFORT, mine, theirs)
+
+
+def coarser(src: Scene, ref: Scene, level: ObjectLevel, settings: Settings, promising: bool) -> ObjectLevel | None:
+    """A map made of dense clumps is noisier than its spacing suggests, and then nothing seems to fit."""
+    noise_m = COARSER * centre_noise_m_for((src, ref), settings)
+    if promising or settings.centre_noise_m or level.hints.free_scale or repeats_of(ref).is_regular:
+        return None
+    if level.resolution_m > noise_m / COARSER**0.5:
+        return None
+    return _level(src, ref, level.affinity, level.hints, noise_m, 1.0, GUESS_EFFORT, repeats_of(src), repeats_of(ref))
+
+
+def _level(
+    src: Scene,
+    ref: Scene,
+    affinity: Affinity,
+    hints: Hints,
+    noise_m: float,
+    scale: float,
+    effort: float,
+    mine: Repeats,
+    theirs: Repeats,
+) -> ObjectLevel:
+    own, other = layout_of(src).in_units_of(noise_m / scale), layout_of(ref).in_units_of(noise_m)
+    mine, theirs = mine.enlarged(grain_m(src) / own.unit_m), theirs.enlarged(grain_m(ref) / noise_m)
+    frames, samples = (own.T_own_from_scene, other.T_own_from_scene), own.sites.centres[own.samples]
+    return ObjectLevel(own, other, affinity, hints, *frames, samples, effort, src_repeats=mine, ref_repeats=theirs)
 
 
 def finish(
@@ -86,15 +103,19 @@ def finish(
     """Refine with the noise that this pair of maps shows, and take the information from the shifts that are left."""
     pairing, objects = level.pairings[0], level.src.sites.buckets.rows[:: 1 + len(src.ids) // MAX_FINISHED].copy()
     evidence = evidence_for(pairing, T[None], objects)
-    scale, depth = SCALES[evidence.account[2][0]], DEPTHS[evidence.account[2][0]]
-    steps = np.array([(scale, depth, np.inf, 1)] * FINISH_STEPS, STEP)
+    noise = NOISES.at(evidence.account[2][0])
+    steps = np.array([(*noise, np.inf, 1)] * FINISH_STEPS, STEP)
     T = pairing.refined(T[None], objects, level.centre[None], steps, level.damping())[0]
 
-    shifts = evidence.pairs.gaps[0] / [scale, scale, depth]
-    paired = evidence.found_again(evidence.account)[0] * evidence.weights
-    weights, count = paired * 6 / (3 + (shifts**2).sum(axis=1)), paired.sum()
-    variance = (weights @ (shifts**2).sum(axis=1) + 1e-3) / (3 * max(count - 2, 0.5)) * (1 + count / INDEPENDENT)
-    levers, axes = level.src.sites.centres[objects] @ T[:3, :3].T, np.diag(1 / np.array([scale, scale, depth], float))
+    axes = np.diag(1 / np.array([noise.across, noise.across, noise.through], float))
+    paired, squares = (
+        evidence.found_again(evidence.account)[0] * evidence.weights,
+        ((evidence.pairs.gaps[0] @ axes) ** 2).sum(axis=1),
+    )
+    firmness = 1 / (1 + evidence.pairs.slacks[0] / noise.across**2)
+    count, weights = paired.sum(), paired * 2 * firmness / (1 + firmness * squares)
+    variance = (weights @ squares + 1e-3) / (3 * max(count - FREE_OBJECTS, 0.5)) * (1 + count / INDEPENDENT)
+    levers = level.src.sites.centres[objects] @ T[:3, :3].T
     rows = np.dstack([np.cross(levers[:, None], axes), np.broadcast_to(axes, (len(levers), 3, 3)), levers @ axes])
-    rows = (rows * np.sqrt(paired)[:, None, None]).reshape(-1, 7)
+    rows = (rows * np.sqrt(paired * firmness)[:, None, None]).reshape(-1, 7)
     return level, T, rows.T @ rows / (VARIANCE_FACTOR * variance)

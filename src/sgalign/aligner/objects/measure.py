@@ -3,7 +3,7 @@
 import numpy as np
 
 from sgalign.aligner.objects.chance import box_fit
-from sgalign.aligner.objects.evidence import DEPTHS, SCALES, SHARES, TRUSTS, Evidence
+from sgalign.aligner.objects.evidence import NOISES, SHARES, TRUSTS, Evidence
 from sgalign.aligner.objects.layout import MAX_SAMPLES
 from sgalign.aligner.objects.levels import ObjectLevel
 from sgalign.aligner.objects.pairing import Pairing, Pairs
@@ -32,12 +32,13 @@ def measure(level: ObjectLevel, poses: np.ndarray) -> Measurements:
     paired_back = back.found_again(back.account) * back.weights
     measured = _fit(there, paired, level.ref_repeats, sizes.sum())
     measured |= {f"{name}_back": each for name, each in _fit(back, paired_back, level.src_repeats, sizes.sum()).items()}
-    share, trust, scale = there.account
+    share, trust, noise = there.account
     measured |= {
         "share": SHARES[share],
         "trust": TRUSTS[trust],
-        "noise": np.log(SCALES[scale]),
-        "depth": np.log(DEPTHS[scale] / SCALES[scale]),
+        "noise": np.log(NOISES.across[noise]),
+        "unsure_heights": np.log(NOISES.through[noise] / NOISES.across[noise]),
+        "wild": NOISES.wild[noise],
         "without_looks": _squashed(there.log_ratios[:, -1].max(axis=(0, 1))),
         "with_sure_looks": _squashed(there.log_ratios[:, 0].max(axis=(0, 1))),
         "with_duplicates": np.log1p((paired / there.weights).sum(axis=1)),
@@ -77,7 +78,7 @@ def _fit(evidence: Evidence, paired: np.ndarray, repeats: Repeats, searched: flo
         "novel": np.log1p((paired * (1 - reproduced) ** 4).sum(axis=1)),
         "reproduced": usual,
         "fuller_than_repeats": np.arcsinh((count / expected - usual) * np.sqrt(expected)),
-        "tighter_than_repeats": np.log(repeats.scale / SCALES[evidence.account[2]]),
+        "tighter_than_repeats": np.log(repeats.noise.across / NOISES.across[evidence.account[2]]),
         "repeating": np.full(len(count), _squashed(np.array(repeats.strength))),
     }
 
@@ -94,18 +95,26 @@ def _looks(level: ObjectLevel, pairs: Pairs, paired: np.ndarray) -> dict[str, np
         "different_labels": np.log1p((paired * (-kind).clip(0)).sum(axis=1)),
         "context": (paired * context).sum(axis=1) / count,
         "boxes": (paired * box_fit(level.src, level.ref, pairs.objects, pairs.partners)).sum(axis=1) / count,
-        "with_boxes": np.full(len(paired), float(level.src.boxes is not None and level.ref.boxes is not None)),
+        "with_boxes": np.full(len(paired), float(level.src.has_boxes and level.ref.has_boxes)),
     }
 
 
 def _shape(level: ObjectLevel, poses: np.ndarray, evidence: Evidence, paired: np.ndarray) -> dict[str, np.ndarray]:
     """How well the paired objects fix the pose, and whether their shifts follow a pattern that no rigid pose has."""
-    objects, partners, gaps, _ = evidence.pairs
+    objects, partners, gaps = evidence.pairs[:3]
     placed = level.src.sites.centres[objects] @ poses[:, :3, :3].transpose(0, 2, 1)
     count = paired.sum(axis=1) + 1e-6
-    middles, spreads, _ = _principal_axes(placed, paired)
-    breadth, remoteness = np.sqrt(spreads[:, 1]), ((middles - poses[:, :3, :3] @ level.centre) ** 2).sum(axis=1)
-    leverage = 1 + (level.radius**2 + remoteness) / (spreads[:, 0] + spreads[:, 1] + 1)
+    middles, spreads, axes = _principal_axes(placed, paired)
+    breadth, errors = np.sqrt(spreads[:, 1]), NOISES.through[evidence.account[2]] / np.sqrt(count + 1)
+    # A turn about the overlap's long axis is the least sure, and moves a map by how far it lies from that axis.
+    outlying = (
+        level.samples @ poses[:, :3, :3].transpose(0, 2, 1) - middles[:, None],
+        level.ref.sites.centres[level.ref.samples] - (middles + poses[:, :3, 3])[:, None],
+    )
+    mine, theirs = (
+        1 + (np.square(offsets @ axes).mean(axis=1) / (spreads[:, [1, 1, 2]] + 1)).sum(axis=1) for offsets in outlying
+    )
+    uncertainties = np.log(errors * np.sqrt([mine, theirs]))
 
     alike = evidence.pairing.surprise.of(objects, partners).clip(max=1)
     loosely = evidence.weights * alike * (partners >= 0) / (1 + ((gaps * gaps).sum(axis=2) / LOOSE**2) ** 2)
@@ -116,7 +125,8 @@ def _shape(level: ObjectLevel, poses: np.ndarray, evidence: Evidence, paired: np
     return {
         "breadth": np.log1p(breadth),
         "thickness": np.log1p(spreads[:, 0]),
-        "uncertainty": np.log(SCALES[evidence.account[2]] * np.sqrt(leverage / (count + 1))),
+        "uncertainty": uncertainties[0],
+        "uncertainty_back": uncertainties[1],
         "stretch": np.log1p(stretch * level.radius),
         "mirroring": -slopes[:, 0] / (spreads[:, 0] + 1),
         "constraint": np.minimum(np.log(breadth / MIN_BREADTH + 0.1), count - MIN_PAIRED).clip(max=1),

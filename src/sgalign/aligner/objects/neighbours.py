@@ -7,6 +7,7 @@ import numpy as np
 from sgalign.geometry.compiled import helper, lean_kernel
 from sgalign.geometry.vectors import Vector, dot, row, sub
 
+MAX_SWEPT = 30_000  # objects; past this, a k-d tree saves more than its import takes
 MAX_CELLS_PER_OBJECT = 32  # a map that is mostly empty, as a net of streets is, gets wider cells
 
 
@@ -43,6 +44,11 @@ def cells_around(buckets: Buckets, point: Vector, axis: int) -> tuple[int, int]:
 def nearest_neighbours(centres: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Of centres that are sorted by x: up to `count` others each, nearest first, and their distances."""
     shape = len(centres), min(count, len(centres) - 1)
+    if len(centres) > MAX_SWEPT:
+        from scipy.spatial import KDTree
+
+        distances, found = KDTree(centres, balanced_tree=False).query(centres, range(2, count + 2))
+        return found.astype(np.int32), distances
     neighbours, squared = np.zeros(shape, np.int32), np.full(shape, np.inf)
     _sweep(centres, neighbours, squared)
     return neighbours, np.sqrt(squared)

@@ -6,7 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sgalign.aligner.objects.chance import USUAL_SCALE, Surprise, crowd_density, shift_density, trusting
+from sgalign.aligner.objects.chance import (
+    CAUCHY_MEDIAN_SQUARED,
+    Noise,
+    Surprise,
+    crowd_density,
+    shift_density,
+    trusting,
+)
 from sgalign.aligner.objects.layout import Keypoints, Layout, Sites
 from sgalign.aligner.objects.neighbours import cells_around
 from sgalign.geometry.compiled import helper, lean_kernel
@@ -14,10 +21,12 @@ from sgalign.geometry.icp import SYSTEM_SHAPE, add_constraint, clear, take_step
 from sgalign.geometry.vectors import Vector, dot, length, place, put, row, sub
 
 SEARCH_TRUST = 0.8  # the share of objects taken to look as they did, until a pose has been measured
+SHIFT_PER_GROWTH = 0.4  # about half: an edge grows at one end
 EDGE = 1.5  # a map reaches this far beyond its outermost objects
-DAMPING_SHARE = 0.1  # of a cloud's: one object pins more than one surfel does
-STEP = np.dtype([("scale", float), ("depth", float), ("radius", float), ("stride", np.int64)])
-"""Of refinement: the scales of `shift_density`, and every `stride`-th object within `radius` of the pivot."""
+DAMPING_SHARE = 0.03  # of a cloud's: one object pins more than one surfel does
+USUAL = Noise(1.0, 1.0, 0.0)
+STEP = np.dtype([*((name, float) for name in (*Noise._fields, "radius")), ("stride", np.int64)])
+"""Of refinement: the noise to assume, and every `stride`-th object within `radius` of the pivot."""
 
 _shift_density, _trusting = helper(shift_density), helper(trusting)
 
@@ -31,6 +40,8 @@ class Pairs(NamedTuple):
     """The likeliest counterpart, or -1 where none is within reach."""
     gaps: np.ndarray
     """The vector to it."""
+    slacks: np.ndarray
+    """For `shift_density`."""
     inside: np.ndarray
     """From 0 to 1: that the other map surrounds the place, and so should hold a counterpart."""
 
@@ -45,11 +56,17 @@ class Pairing:
 
     @cached_property
     def _densities(self) -> np.ndarray:
-        return crowd_density(self.other, slice(None), 1.0, 1.0)
+        return crowd_density(self.other, slice(None), Noise(2.0, 2.0, 0.0))
 
     def pairs(self, poses: np.ndarray, objects: np.ndarray) -> Pairs:
         shape = len(poses), len(objects)
-        found = Pairs(objects, np.empty(shape, np.int64), np.zeros((*shape, 3)), np.zeros(shape))
+        found = Pairs(
+            objects,
+            np.empty(shape, np.int64),
+            np.zeros((*shape, 3)),
+            np.zeros(shape, np.float32),
+            np.zeros(shape, np.float32),
+        )
         _pair_up(self.own.sites, self.other.sites, self.other.keypoints, self.surprise, poses, found)
         return found
 
@@ -63,8 +80,15 @@ class Pairing:
 
 
 @helper
+def _slack(own: Sites, other: Sites, i: int, j: int) -> float:
+    """Where one box holds more of an object than the other, its centre has shifted too. Squared; 0 without boxes."""
+    growth = sub(row(own.boxes, i), row(other.boxes, j))
+    return SHIFT_PER_GROWTH**2 * dot(growth, growth) if dot(growth, growth) > 0 else 0.0
+
+
+@helper
 def _partner(
-    other: Sites, surprise: Surprise, i: int, point: Vector, scale: float, depth: float
+    own: Sites, other: Sites, surprise: Surprise, i: int, point: Vector, noise: Noise
 ) -> tuple[int, float, int]:
     """The likeliest counterpart of object i at a point, how likely, and the nearest object; -1 for none."""
     buckets, partner, best, nearest, least = other.buckets, -1, 0.0, -1, np.inf
@@ -76,7 +100,7 @@ def _partner(
             squared, through = dot(gap, gap), gap[2] * gap[2]
             if squared < other.reach * other.reach:
                 alike = _trusting(surprise.table[surprise.rows[i], surprise.columns[j]], SEARCH_TRUST)
-                likelihood = alike * _shift_density(squared - through, through, scale, depth)
+                likelihood = alike * _shift_density(noise, squared - through, through, _slack(own, other, i, j))
                 partner, best = (j, likelihood) if likelihood > best else (partner, best)
                 nearest, least = (j, squared) if squared < least else (nearest, least)
     return partner, best, nearest
@@ -99,10 +123,11 @@ def _pair_up(
     for h in range(len(poses)):
         for k in range(len(found.objects)):
             point = place(poses[h], row(own.centres, found.objects[k]))
-            j, _, nearest = _partner(other, surprise, found.objects[k], point, USUAL_SCALE, USUAL_SCALE)
+            j, _, nearest = _partner(own, other, surprise, found.objects[k], point, USUAL)
             found.partners[h, k] = j
             if j >= 0:
                 put(found.gaps[h], k, sub(row(other.centres, j), point))
+                found.slacks[h, k] = _slack(own, other, found.objects[k], j)
                 found.inside[h, k] = _surrounded(keypoints, other.keypoints[nearest], point)
 
 
@@ -122,20 +147,23 @@ def _refine(
     for h in range(len(poses)):
         T, pivot = poses[h], row(pivots, h)
         for s in range(len(steps)):
-            scale, depth, placed_pivot = steps[s]["scale"], steps[s]["depth"], place(T, pivot)
+            noise, placed_pivot = Noise(steps[s]["across"], steps[s]["through"], steps[s]["wild"]), place(T, pivot)
+            sharpness = 1 + (CAUCHY_MEDIAN_SQUARED - 1) * noise.wild
             clear(system)
             for k in range(0, len(objects), steps[s]["stride"]):
                 i = objects[k]
                 if length(sub(row(own.centres, i), pivot)) > steps[s]["radius"]:
                     continue
                 point = place(T, row(own.centres, i))
-                j, likelihood, _ = _partner(other, surprise, i, point, scale, depth)
+                j, likelihood, _ = _partner(own, other, surprise, i, point, noise)
                 if j < 0:
                     continue
                 gap, lever = sub(row(other.centres, j), point), sub(point, placed_pivot)
-                whitened = (gap[0] / scale, gap[1] / scale, gap[2] / depth)
-                weight = own.weights[i] * likelihood / (likelihood + densities[j]) / (1 + dot(whitened, whitened) / 3)
+                across = np.sqrt(sharpness / (noise.across**2 + _slack(own, other, i, j)))
+                through = np.sqrt(sharpness / (noise.through**2 + _slack(own, other, i, j)))
+                whitened = (gap[0] * across, gap[1] * across, gap[2] * through)
+                weight = own.weights[i] * likelihood / (likelihood + densities[j]) / (1 + dot(whitened, whitened))
                 for axis in range(3):
-                    normal = ((axis == 0) / scale, (axis == 1) / scale, (axis == 2) / depth)
+                    normal = ((axis == 0) * across, (axis == 1) * across, (axis == 2) * through)
                     add_constraint(system, lever, normal, whitened[axis], weight)
             take_step(system, damping, T, pivot)

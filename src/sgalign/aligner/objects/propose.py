@@ -8,7 +8,6 @@ import numpy as np
 
 from sgalign.aligner.candidates import scattered
 from sgalign.aligner.level import ROUGH
-from sgalign.aligner.objects.chance import USUAL_SCALE
 from sgalign.aligner.objects.evidence import evidence_for
 from sgalign.aligner.objects.growing import NO_UP, grown
 from sgalign.aligner.objects.levels import ObjectLevel
@@ -22,9 +21,9 @@ LIKELY_ANCHORS, CONFINED_ANCHORS = 2048, 64  # hints leave each anchor few partn
 LIKELY_ROUNDS = (0, 1, 3, 8)  # where the rounds of the likeliest seeds end, in seeds per anchor
 BLIND_ANCHORS, BLIND_ROUND = 24, 6  # keypoints that are then tried against every other, in all and per round
 MAX_BLIND_SEEDS, BLIND_FROM = 300_000, 0.1  # a lesser effort ends before them
-GROWN_PER_ROUND = 10
+GROWN_PER_ROUND = 10  # twice as many where the place repeats
 NATS_PER_OBJECT = 2.0  # about what one more paired object adds to the log ratio
-POLISH = np.array([(k * USUAL_SCALE, k * USUAL_SCALE, np.inf, 1) for k in (2.5, 2, 1.6, 1.3, 1.1, 1)], STEP)
+POLISH = np.array([(median, median, 0, np.inf, 1) for median in (2.5, 2, 1.6, 1.3, 1.2, 1.2)], STEP)
 HALF_FITTING = 2.0  # the shift at which an object earns half its merit
 UNLIKE_MERIT, MISSING_MERIT = 0.4, -0.25  # of an object on one that looks different, and on none
 
@@ -32,7 +31,11 @@ UNLIKE_MERIT, MISSING_MERIT = 0.4, -0.25  # of an object on one that looks diffe
 def propose(level: ObjectLevel, effort: float, warp: np.ndarray | None) -> Iterator[Proposals]:
     pairing, scale = level.pairings[0], 1.0 if warp is None else scale_of(warp)
     grow = partial(
-        grown, pairing, count=GROWN_PER_ROUND, warp=warp, damping=make_damping(level.hints.free_scale or scale != 1)
+        grown,
+        pairing,
+        count=GROWN_PER_ROUND * (2 if len(level.ref_repeats.poses) else 1),
+        warp=warp,
+        damping=make_damping(level.hints.free_scale or scale != 1),
     )
     if warp is None:
         grow = partial(
@@ -70,7 +73,7 @@ def refine(level: ObjectLevel, poses: np.ndarray, among: np.ndarray | None, stre
 
 def merits(level: ObjectLevel, poses: np.ndarray) -> np.ndarray:
     pairing = level.pairings[0]
-    objects, partners, gaps, inside = pairing.pairs(poses, level.src.samples)
-    fit = (partners >= 0) / (1 + (gaps * gaps).sum(axis=2) / HALF_FITTING**2)
+    objects, partners, gaps, slacks, inside = pairing.pairs(poses, level.src.samples)
+    fit = (partners >= 0) / (1 + (gaps * gaps).sum(axis=2) / (HALF_FITTING**2 + slacks))
     looks = pairing.surprise.of(objects, partners).clip(UNLIKE_MERIT, 1)
     return level.src.sites.weights[objects] * (fit * looks + (1 - fit) * inside * MISSING_MERIT)

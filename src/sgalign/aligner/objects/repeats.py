@@ -5,16 +5,17 @@ account like any pose, and that account stands for chance.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from sgalign.aligner.affinity import label_codes, node_affinity
 from sgalign.aligner.candidates import Suppression
-from sgalign.aligner.objects.chance import USUAL_SCALE, surprises
-from sgalign.aligner.objects.evidence import SCALES, Evidence
+from sgalign.aligner.objects.chance import Noise, surprises
+from sgalign.aligner.objects.evidence import NOISES, Evidence
 from sgalign.aligner.objects.growing import grown
 from sgalign.aligner.objects.layout import CROWD, layout_of
-from sgalign.aligner.objects.pairing import Pairing
+from sgalign.aligner.objects.pairing import USUAL, Pairing
 from sgalign.aligner.objects.seeds import anchors_of, likely_seeds
 from sgalign.geometry.rigid import scaling
 from sgalign.scene import Scene
@@ -23,6 +24,7 @@ from sgalign.settings import Settings
 QUICK, THOROUGH = (16, 3), (200, 10)  # seeds and self-alignments: for any map, and for one that seems to repeat
 ANCHORS = 64
 REPEATING = 8.0  # the log ratio of a self-alignment that is no accident
+REGULAR = 0.4  # the share of objects that repeats must reproduce to say anything of the noise
 FITTED = 3.0  # so many objects fit under any self-alignment that the search picks
 SHRINKAGE = 2.0  # an object's neighbours count as so many self-alignments of its own
 ROOM_OBJECTS, MOST_SHARED = 100, 0.85
@@ -37,20 +39,28 @@ class Repeats:
     """The log ratio of the best self-alignment."""
     reproduced: np.ndarray
     """Per object, the share of self-alignments that put another in its place."""
-    scale: float
-    """Of their shifts."""
+    noise: Noise
     trust: int
     """Of their account."""
 
+    @property
+    def is_regular(self) -> bool:
+        return len(self.poses) > 0 and self.reproduced.mean() > REGULAR
+
     def enlarged(self, factor: float) -> "Repeats":
-        return replace(self, poses=scaling(factor) @ self.poses @ scaling(1 / factor), scale=factor * self.scale)
+        noise = Noise(factor * self.noise.across, factor * self.noise.through, self.noise.wild)
+        return replace(self, poses=scaling(factor) @ self.poses @ scaling(1 / factor), noise=noise)
+
+    @cached_property
+    def _nearest_noise(self) -> int:
+        ratios = np.log([NOISES.across / self.noise.across, NOISES.through / self.noise.through])
+        return int(([2, 1] @ ratios**2 + (NOISES.wild != self.noise.wild) / 2).argmin())
 
     def log_ratios(self, evidence: Evidence) -> np.ndarray:
         """Per pose onto this map: of "another bay of such a place" against "unrelated objects"."""
-        scale = np.abs(np.log(SCALES / self.scale)).argmin()
-        shares = FADINGS[:, None, None] * self.reproduced[evidence.pairs.partners]
-        ratios = np.log(1 + shares * (evidence.odds[self.trust, scale] - evidence.inside)) @ evidence.weights
-        return np.maximum(ratios.max(axis=0) - evidence.for_free[scale], 0)
+        shares, odds = self.reproduced[evidence.pairs.partners], evidence.odds[self.trust, self._nearest_noise]
+        ratios = np.log(1 + FADINGS[:, None, None] * (shares * (odds - evidence.inside))) @ evidence.weights
+        return np.maximum(ratios.max(axis=0) - evidence.for_free[self._nearest_noise], 0)
 
 
 def assumed_repeats(scene: Scene) -> Repeats | None:
@@ -59,7 +69,7 @@ def assumed_repeats(scene: Scene) -> Repeats | None:
     shared = (np.bincount(labels)[labels] > 1) | (labels == 0)
     if len(labels) > ROOM_OBJECTS or shared.mean() > MOST_SHARED:
         return None
-    return Repeats(np.empty((0, 4, 4)), 0.0, shared.astype(np.float32), USUAL_SCALE, 0)
+    return Repeats(np.empty((0, 4, 4)), 0.0, shared.astype(np.float32), USUAL, 0)
 
 
 def repeats_of(scene: Scene) -> Repeats:
@@ -82,15 +92,15 @@ def _self_align(pairing: Pairing, seeds: np.ndarray, seed_count: int, pose_count
     poses = np.vstack([np.eye(4)[None], poses, np.linalg.inv(poses)])
     poses = poses[Suppression(sites.centres[layout.samples]).pick(poses, -np.arange(len(poses)), len(poses))[1:]]
     if len(poses) == 0:
-        return Repeats(poses, 0.0, np.zeros(len(sites.centres), np.float32), float(SCALES.max()), 0)
+        return Repeats(poses, 0.0, np.zeros(len(sites.centres), np.float32), USUAL, 0)
 
     pairs = pairing.pairs(poses, layout.samples)
     unmoved = sites.keypoints[pairs.partners] == sites.keypoints[pairs.objects]
     pairs.partners[unmoved], pairs.inside[unmoved] = -1, 0
     evidence = Evidence(pairing, pairs)
     ratios = evidence.log_ratios.clip(0).sum(axis=-1) + 1e-3 * evidence.log_ratios.sum(axis=-1)
-    share, trust, scale = (np.full(len(poses), index) for index in np.unravel_index(ratios.argmax(), ratios.shape))
-    hits = evidence.found_again((share, trust, scale))
+    share, trust, noise = (np.full(len(poses), index) for index in np.unravel_index(ratios.argmax(), ratios.shape))
+    hits = evidence.found_again((share, trust, noise))
     tried = hits + (1 - hits) * evidence.inside
     hits *= (1 - FITTED / (hits @ evidence.weights + 1e-6)).clip(0)[:, None]
     # A keypoint has few self-alignments of its own, or none on a large map; so its neighbours and the whole map help.
@@ -101,6 +111,4 @@ def _self_align(pairing: Pairing, seeds: np.ndarray, seed_count: int, pose_count
     local = (around[0] + hits.sum() / (tried.sum() + 1)) / (around[1] + 1)
     reproduced = ((own[0] + SHRINKAGE * local) / (own[1] + SHRINKAGE))[sites.keypoints].astype(np.float32)
     strengths = evidence.best - np.log(len(layout.crowds))  # the search had so many tries
-    return Repeats(
-        poses[strengths > REPEATING], float(strengths.max()), reproduced, float(SCALES[scale[0]]), int(trust[0])
-    )
+    return Repeats(poses[strengths > REPEATING], float(strengths.max()), reproduced, NOISES.at(noise[0]), int(trust[0]))
