@@ -14,7 +14,7 @@ from room_examples import labelled
 from scipy.spatial import KDTree
 
 from sgalign import Scene, Settings
-from sgalign.aligner.objects.measure import CONTRADICTIONS
+from sgalign.aligner.objects.measure import CONTRADICTIONS, SUPPORT
 from sgalign.aligner.objects.stages import OBJECTS
 from sgalign.aligner.resolution import centre_noise_m_for
 from sgalign.synthetic import make_room, object_map
@@ -129,7 +129,7 @@ def generated_sites(kind: str, data: Path, rng: Rng) -> Iterator[Example]:
     """Two stretches of one site, or of two sites of one design."""
     while True:
         jitter = np.exp(rng.uniform(np.log(0.02), np.log(0.2))) * (rng.random() < 0.93)
-        count = round(np.exp(rng.uniform(np.log(22), np.log(2000 if rng.random() < 0.05 else 350))))
+        count = round(np.exp(rng.uniform(np.log(22), np.log(3000 if rng.random() < 0.06 else 350))))
         gaps, oddities, relief = rng.uniform(0, 0.45), rng.choice([0, 0, 0.03, 0.1]), rng.choice([0, 0, 0.1, 0.5])
         design, relation = (
             Design(kind, rng.integers(2**31), count, 1.0, jitter, gaps, oddities, relief),
@@ -192,7 +192,7 @@ def _example(
     labelling = pick(rng, LABELLINGS)
     parts = [labelled(Excerpt.of(scene), labelling, rng) for scene in scenes]
     matched = one_set_of_ids and relation == "overlap" and len(scenes[0].ids) * len(scenes[1].ids) <= MOST_MATCHED
-    return make_example(family, places, relation, parts, probe, limit_m, matched, rng)
+    return make_example(family, places, relation, parts, probe, limit_m, matched, rng, repeating=family in SITE_KINDS)
 
 
 def _relation_and_places(relations: dict[str, float], count: int, rng: Rng) -> tuple[str, list[int]]:
@@ -264,7 +264,7 @@ KIND = Kind(
     OBJECTS,
     FAMILIES,
     CONTRADICTIONS,
-    16_000,
-    Recipe((24, 12), 4, 3000, 128, 0.1, 0.05, True),
+    14_000,
+    Recipe((24, 12), 4, 2400, 128, 0.1, 0.05, True, SUPPORT),
     Recipe((16, 8), 1, 4000, 1024, 0.02, 0.03, False),
 )

@@ -14,7 +14,7 @@ from sgalign.aligner.objects.pairing import Pairing, Pairs
 
 NOISES = Noise(
     *np.array(
-        [(median, median, 0) for median in (0.2, 0.35, 0.6, 1.0, 1.7)]
+        [(median, median, 0) for median in (0.2, 0.35, 0.6, 1.0, 1.7, 2.8)]
         + [(median, median, 1) for median in (0.6, 1.1, 2.2)]
         + [
             (median, 2.7 * median, 0) for median in (0.35, 0.7, 1.3)
@@ -22,7 +22,9 @@ NOISES = Noise(
         np.float32,
     ).T
 )
-PEAKS = shift_density(NOISES._replace(wild=np.float32(0)), 0, 0, 0)
+CORES = NOISES.across / (1 + 0.3 * NOISES.wild)  # the median of the t distribution that is as narrow at its peak
+UNUSUAL = np.float32(1.5) * (NOISES.through > NOISES.across)  # log odds against a noise, before any pose
+PEAKS = shift_density(NOISES, 0, 0, 0)
 TRUSTS = np.array([0.95, 0.6, 0.0], np.float32)
 SHARES = np.array([0.3, 0.65, 0.92], np.float32)
 FREE_OBJECTS = 2  # six degrees of freedom put so many exactly in place
@@ -66,7 +68,7 @@ class Evidence:
     @property
     def for_free(self) -> np.ndarray:
         """By noise and pose: the log ratio that any fitted pose has."""
-        return FREE_OBJECTS * self._odds_and_peaks[1]
+        return FREE_OBJECTS * self._odds_and_peaks[1] + UNUSUAL[:, None]
 
     @cached_property
     def log_ratios(self) -> np.ndarray:

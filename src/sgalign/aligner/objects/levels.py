@@ -65,7 +65,7 @@ def prepare(src: Scene, ref: Scene, affinity: Affinity, hints: Hints, settings: 
         yield level(noise_m, scale, GLANCE, mine, theirs)
     mine, theirs = repeats_of(src), repeats_of(ref)
     if settings.centre_noise_m is None and theirs.is_regular:
-        noise_m = min(noise_m, grain_m(ref) * max(NOISE_PER_JITTER * float(theirs.noise.across), FINEST))
+        noise_m = min(noise_m, grain_m(ref) * max(NOISE_PER_JITTER * theirs.jitter, FINEST))
     for guess in SCALE_GUESSES if hints.free_scale else (1.0,):
         yield level(noise_m, guess * scale, GUESS_EFFORT if hints.free_scale else 1.0, mine, theirs)
 

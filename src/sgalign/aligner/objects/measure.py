@@ -4,7 +4,6 @@ import numpy as np
 
 from sgalign.aligner.objects.chance import box_fit
 from sgalign.aligner.objects.evidence import NOISES, SHARES, TRUSTS, Evidence
-from sgalign.aligner.objects.layout import MAX_SAMPLES
 from sgalign.aligner.objects.levels import ObjectLevel
 from sgalign.aligner.objects.pairing import Pairing, Pairs
 from sgalign.aligner.objects.repeats import Repeats
@@ -20,12 +19,26 @@ CONTRADICTIONS = (
     "mirroring",
     "off_prior",
 )
+SUPPORT = (
+    "beyond_chance",
+    "beyond_chance_back",
+    "beyond_repeats",
+    "beyond_repeats_back",
+    "distinctness",
+    "distinctness_back",
+)
+MAX_MEASURED = (
+    400  # objects: enough for any verdict, and a city then looks like the maps that the verifier was fitted on
+)
 MIN_PAIRED = 2.5  # three objects fix a pose
 MIN_BREADTH = 1.0  # paired objects closer than this to one line leave a turn open
 LOOSE = 4.0  # the shift at which a pair has half a say on scale and handedness
 
 
 def measure(level: ObjectLevel, poses: np.ndarray) -> Measurements:
+    if len(poses) > 1 and len(level.ref.sites.centres) > MAX_MEASURED:  # each pose then needs objects of its own
+        singly = [measure(level, T[None]) for T in poses]
+        return {name: np.concatenate([each[name] for each in singly]) for name in singly[0]}
     there, back = overlap(level.pairings[0], poses), overlap(level.pairings[1], np.linalg.inv(poses))
     sizes = np.log([len(level.src.crowds), len(level.ref.crowds)])
     paired = there.found_again(there.account) * there.weights
@@ -54,12 +67,12 @@ def measure(level: ObjectLevel, poses: np.ndarray) -> Measurements:
 
 
 def overlap(pairing: Pairing, poses: np.ndarray) -> Evidence:
-    """Of a large map, only objects that land near the other are kept, and no more than it has samples."""
+    """Of a large map, only objects that land near the other are kept, and an even spread of those."""
     pairs = pairing.pairs(poses, pairing.own.sites.buckets.rows)
-    if len(pairs.objects) > MAX_SAMPLES // 8:
-        near = np.flatnonzero((pairs.partners >= 0).any(axis=0))
-        near = near[:: 1 + len(near) // MAX_SAMPLES]
-        pairs = Pairs(pairs.objects[near], *(each[:, near] for each in pairs[1:])) if len(near) else pairs
+    if len(pairs.objects) > MAX_MEASURED:
+        near = np.union1d(np.flatnonzero((pairs.partners >= 0).any(axis=0)), 0)
+        near = near[:: 1 + len(near) // MAX_MEASURED]
+        pairs = Pairs(pairs.objects[near], *(each[:, near] for each in pairs[1:]))
     return Evidence(pairing, pairs)
 
 
@@ -67,10 +80,12 @@ def _fit(evidence: Evidence, paired: np.ndarray, repeats: Repeats, searched: flo
     """`searched` is the log of the number of seeds, of which some fit by luck."""
     count, missing = paired.sum(axis=1), ((evidence.weights - paired) * evidence.inside).sum(axis=1)
     reproduced, expected = repeats.reproduced[evidence.pairs.partners], count + missing + 1
+    distinct = evidence.best - repeats.log_ratios(evidence)
     usual = (reproduced * evidence.inside) @ evidence.weights / expected
     return {
         "beyond_chance": _squashed(evidence.best - searched),
-        "beyond_repeats": _squashed(evidence.best - repeats.log_ratios(evidence) - searched),
+        "beyond_repeats": _squashed(distinct - searched),
+        "distinctness": np.sqrt(distinct.clip(0) / expected),
         "paired": np.log1p(count),
         "paired_share": count / len(evidence.pairing.own.crowds),
         "missing": np.log1p(missing),
@@ -78,7 +93,7 @@ def _fit(evidence: Evidence, paired: np.ndarray, repeats: Repeats, searched: flo
         "novel": np.log1p((paired * (1 - reproduced) ** 4).sum(axis=1)),
         "reproduced": usual,
         "fuller_than_repeats": np.arcsinh((count / expected - usual) * np.sqrt(expected)),
-        "tighter_than_repeats": np.log(repeats.noise.across / NOISES.across[evidence.account[2]]),
+        "tighter_than_repeats": np.log(repeats.jitter / NOISES.across[evidence.account[2]]),
         "repeating": np.full(len(count), _squashed(np.array(repeats.strength))),
     }
 

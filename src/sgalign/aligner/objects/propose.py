@@ -24,7 +24,7 @@ MAX_BLIND_SEEDS, BLIND_FROM = 300_000, 0.1  # a lesser effort ends before them
 GROWN_PER_ROUND = 10  # twice as many where the place repeats
 NATS_PER_OBJECT = 2.0  # about what one more paired object adds to the log ratio
 POLISH = np.array([(median, median, 0, np.inf, 1) for median in (2.5, 2, 1.6, 1.3, 1.2, 1.2)], STEP)
-HALF_FITTING = 2.0  # the shift at which an object earns half its merit
+HALF_FITTING = (0.9, 2.4)  # shifts at which an object earns half its merit, in an exact map and in a noisy one
 UNLIKE_MERIT, MISSING_MERIT = 0.4, -0.25  # of an object on one that looks different, and on none
 
 
@@ -74,6 +74,7 @@ def refine(level: ObjectLevel, poses: np.ndarray, among: np.ndarray | None, stre
 def merits(level: ObjectLevel, poses: np.ndarray) -> np.ndarray:
     pairing = level.pairings[0]
     objects, partners, gaps, slacks, inside = pairing.pairs(poses, level.src.samples)
-    fit = (partners >= 0) / (1 + (gaps * gaps).sum(axis=2) / (HALF_FITTING**2 + slacks))
+    squares = (gaps * gaps).sum(axis=2)
+    fit = (partners >= 0) * np.mean([1 / (1 + squares / (shift**2 + slacks)) for shift in HALF_FITTING], axis=0)
     looks = pairing.surprise.of(objects, partners).clip(UNLIKE_MERIT, 1)
     return level.src.sites.weights[objects] * (fit * looks + (1 - fit) * inside * MISSING_MERIT)

@@ -5,17 +5,16 @@ account like any pose, and that account stands for chance.
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from sgalign.aligner.affinity import label_codes, node_affinity
 from sgalign.aligner.candidates import Suppression
-from sgalign.aligner.objects.chance import Noise, surprises
-from sgalign.aligner.objects.evidence import NOISES, Evidence
+from sgalign.aligner.objects.chance import surprises
+from sgalign.aligner.objects.evidence import CORES, NOISES, Evidence
 from sgalign.aligner.objects.growing import grown
 from sgalign.aligner.objects.layout import CROWD, layout_of
-from sgalign.aligner.objects.pairing import USUAL, Pairing
+from sgalign.aligner.objects.pairing import Pairing
 from sgalign.aligner.objects.seeds import anchors_of, likely_seeds
 from sgalign.geometry.rigid import scaling
 from sgalign.scene import Scene
@@ -25,10 +24,11 @@ QUICK, THOROUGH = (16, 3), (200, 10)  # seeds and self-alignments: for any map, 
 ANCHORS = 64
 REPEATING = 8.0  # the log ratio of a self-alignment that is no accident
 REGULAR = 0.4  # the share of objects that repeats must reproduce to say anything of the noise
+JITTER_MARGIN = 0.77  # half the step between two of the noises that are tried
 FITTED = 3.0  # so many objects fit under any self-alignment that the search picks
 SHRINKAGE = 2.0  # an object's neighbours count as so many self-alignments of its own
 ROOM_OBJECTS, MOST_SHARED = 100, 0.85
-FADINGS = np.array([0.97, 0.7, 0.4, 0.0], np.float32)  # a wrong pose may fit less well than the best self-alignments
+FADINGS = np.array([0.97, 0.7, 0.4], np.float32)  # a wrong pose may fit less well than the best self-alignments
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +39,8 @@ class Repeats:
     """The log ratio of the best self-alignment."""
     reproduced: np.ndarray
     """Per object, the share of self-alignments that put another in its place."""
-    noise: Noise
+    jitter: float
+    """Their median shift. A wrong pose may fit as tightly as this, or less so."""
     trust: int
     """Of their account."""
 
@@ -48,19 +49,14 @@ class Repeats:
         return len(self.poses) > 0 and self.reproduced.mean() > REGULAR
 
     def enlarged(self, factor: float) -> "Repeats":
-        noise = Noise(factor * self.noise.across, factor * self.noise.through, self.noise.wild)
-        return replace(self, poses=scaling(factor) @ self.poses @ scaling(1 / factor), noise=noise)
-
-    @cached_property
-    def _nearest_noise(self) -> int:
-        ratios = np.log([NOISES.across / self.noise.across, NOISES.through / self.noise.through])
-        return int(([2, 1] @ ratios**2 + (NOISES.wild != self.noise.wild) / 2).argmin())
+        return replace(self, poses=scaling(factor) @ self.poses @ scaling(1 / factor), jitter=factor * self.jitter)
 
     def log_ratios(self, evidence: Evidence) -> np.ndarray:
         """Per pose onto this map: of "another bay of such a place" against "unrelated objects"."""
-        shares, odds = self.reproduced[evidence.pairs.partners], evidence.odds[self.trust, self._nearest_noise]
-        ratios = np.log(1 + FADINGS[:, None, None] * (shares * (odds - evidence.inside))) @ evidence.weights
-        return np.maximum(ratios.max(axis=0) - evidence.for_free[self._nearest_noise], 0)
+        looser = min(self.jitter, CORES.max()) * JITTER_MARGIN < CORES
+        gains = self.reproduced[evidence.pairs.partners] * (evidence.odds[self.trust, looser] - evidence.inside)
+        ratios = np.log(1 + FADINGS[:, None, None, None] * gains) @ evidence.weights - evidence.for_free[looser]
+        return ratios.max(axis=(0, 1)).clip(0)
 
 
 def assumed_repeats(scene: Scene) -> Repeats | None:
@@ -69,7 +65,7 @@ def assumed_repeats(scene: Scene) -> Repeats | None:
     shared = (np.bincount(labels)[labels] > 1) | (labels == 0)
     if len(labels) > ROOM_OBJECTS or shared.mean() > MOST_SHARED:
         return None
-    return Repeats(np.empty((0, 4, 4)), 0.0, shared.astype(np.float32), USUAL, 0)
+    return Repeats(np.empty((0, 4, 4)), 0.0, shared.astype(np.float32), 1.0, 0)
 
 
 def repeats_of(scene: Scene) -> Repeats:
@@ -92,13 +88,14 @@ def _self_align(pairing: Pairing, seeds: np.ndarray, seed_count: int, pose_count
     poses = np.vstack([np.eye(4)[None], poses, np.linalg.inv(poses)])
     poses = poses[Suppression(sites.centres[layout.samples]).pick(poses, -np.arange(len(poses)), len(poses))[1:]]
     if len(poses) == 0:
-        return Repeats(poses, 0.0, np.zeros(len(sites.centres), np.float32), USUAL, 0)
+        return Repeats(poses, 0.0, np.zeros(len(sites.centres), np.float32), 1.0, 0)
 
     pairs = pairing.pairs(poses, layout.samples)
     unmoved = sites.keypoints[pairs.partners] == sites.keypoints[pairs.objects]
     pairs.partners[unmoved], pairs.inside[unmoved] = -1, 0
     evidence = Evidence(pairing, pairs)
     ratios = evidence.log_ratios.clip(0).sum(axis=-1) + 1e-3 * evidence.log_ratios.sum(axis=-1)
+    ratios[..., NOISES.wild > 0] = -np.inf  # long tails would blur the jitter with the gaps
     share, trust, noise = (np.full(len(poses), index) for index in np.unravel_index(ratios.argmax(), ratios.shape))
     hits = evidence.found_again((share, trust, noise))
     tried = hits + (1 - hits) * evidence.inside
@@ -111,4 +108,6 @@ def _self_align(pairing: Pairing, seeds: np.ndarray, seed_count: int, pose_count
     local = (around[0] + hits.sum() / (tried.sum() + 1)) / (around[1] + 1)
     reproduced = ((own[0] + SHRINKAGE * local) / (own[1] + SHRINKAGE))[sites.keypoints].astype(np.float32)
     strengths = evidence.best - np.log(len(layout.crowds))  # the search had so many tries
-    return Repeats(poses[strengths > REPEATING], float(strengths.max()), reproduced, NOISES.at(noise[0]), int(trust[0]))
+    return Repeats(
+        poses[strengths > REPEATING], float(strengths.max()), reproduced, float(NOISES.across[noise[0]]), int(trust[0])
+    )
