@@ -69,3 +69,9 @@ def test_what_is_derived_is_made_once_and_stays_behind():
 def test_bad_input_names_its_cause(build, cause):
     with pytest.raises(InputError, match=cause):
         build()
+
+
+def test_a_similarity_scales_the_boxes_and_a_rigid_pose_leaves_them():
+    scene = Scene.from_objects([1, 2, 3, 4], POINTS, sizes=np.ones((4, 3)))
+    np.testing.assert_allclose(scene.transformed(np.diag([3.0, 3, 3, 1])).sizes, 3)
+    assert scene.transformed(np.eye(4)[[1, 2, 0, 3]]).sizes is scene.sizes

@@ -11,7 +11,7 @@ from sgalign.aligner.objects.layout import CROWD, Layout
 CAUCHY_MEDIAN_SQUARED = 5.1  # of the length of a shift in three dimensions, in squared scales
 SIGMA_PER_MEDIAN = 0.57  # of the Gaussian that has the same peak along one axis
 UNLIKE = 0.02  # how alike two objects with different labels still are
-CONTEXT_WEIGHT = 0.5
+CONTEXT_WEIGHT = 0.5  # enough to order the objects of one label
 THINNEST_EDGE = 1.0  # shorter edges are noise
 BOX_SCALE = 0.25  # how far the logs of two boxes' edges differ where a detector saw one object twice
 DOUBTFUL_BOX = 0.05  # how alike two quite different boxes still are
@@ -24,7 +24,7 @@ class Noise(NamedTuple):
     through: Any
     """Its median, across the map and through the map's thinnest axis."""
     wild: Any
-    """1 for Cauchy's distribution, which fits real rooms with their half-seen objects; 0 for Student's t with 3 degrees."""
+    """1 for Cauchy's distribution, as in real rooms with half-seen objects; 0 for Student's t with 3 degrees."""
 
     def at(self, index: Any) -> "Noise":
         return Noise(self.across[index], self.through[index], self.wild[index])

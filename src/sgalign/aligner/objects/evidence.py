@@ -25,8 +25,8 @@ NOISES = Noise(
 CORES = NOISES.across / (1 + 0.3 * NOISES.wild)  # the median of the t distribution that is as narrow at its peak
 UNUSUAL = np.float32(1.5) * (NOISES.through > NOISES.across)  # log odds against a noise, before any pose
 PEAKS = shift_density(NOISES, 0, 0, 0)
-TRUSTS = np.array([0.95, 0.6, 0.0], np.float32)
-SHARES = np.array([0.3, 0.65, 0.92], np.float32)
+TRUSTS = np.array([0.95, 0.6, 0.0], np.float32)  # the share of objects that look as they did
+SHARES = np.array([0.3, 0.65, 0.92], np.float32)  # and that are found again
 FREE_OBJECTS = 2  # six degrees of freedom put so many exactly in place
 
 Account = tuple[np.ndarray, np.ndarray, np.ndarray]

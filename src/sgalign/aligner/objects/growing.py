@@ -16,10 +16,10 @@ from sgalign.geometry.icp import RIGID
 from sgalign.geometry.vectors import Vector, add, dot, join_frames, row, scaled, sub, tangents, unit
 
 SRC_NEIGHBOURS = 12  # fewer than the reference's, which is the fuller map
-AXES_PER_SEED = 6
+AXES_PER_SEED = 6  # the most promising; one of them is nearly always a true pair
 TOLERANCE = 2.5  # by which a distance may differ between the maps
 MISMATCH = 0.3  # added to the surprise, it keeps a pair with different labels in play
-OBJECTS_PER_STEP = 300
+OBJECTS_PER_STEP = 300  # more would not make a rough pose better
 NO_UP = np.zeros((2, 3))
 CANDIDATE = np.dtype([("src", np.int32), ("ref", np.int32), ("weight", float), ("promise", float)])
 """Two neighbours that may correspond; the promise is that of the axis through them."""

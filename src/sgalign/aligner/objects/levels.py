@@ -20,8 +20,8 @@ from sgalign.settings import Settings
 
 MIN_OBJECTS = 3
 SCALE_GUESSES = (1.0, 1.2, 1 / 1.2, 1.45, 1 / 1.45, 1.75, 1 / 1.75)  # beside the ratio of the spacings
-GLANCE, GUESS_EFFORT = 0.05, 0.3
-COARSER = 2.2
+GLANCE, GUESS_EFFORT = 0.05, 0.3  # of the full search: one round of seeds, and a few
+COARSER = 2.2  # beyond the widest tolerance of the first search
 NOISE_PER_JITTER, FINEST = 0.42, 0.35  # where a place repeats, only noise below its jitter leaves a pose to find
 FINISH_STEPS = 3
 MAX_FINISHED = 50_000  # objects

@@ -27,9 +27,8 @@ SUPPORT = (
     "distinctness",
     "distinctness_back",
 )
-MAX_MEASURED = (
-    400  # objects: enough for any verdict, and a city then looks like the maps that the verifier was fitted on
-)
+MAX_MEASURED = 400  # objects: enough for any verdict, and a city then looks like the maps of the fit
+DECISIVE_RATIO = 8.0  # the log ratio from which more of the same adds little
 MIN_PAIRED = 2.5  # three objects fix a pose
 MIN_BREADTH = 1.0  # paired objects closer than this to one line leave a turn open
 LOOSE = 4.0  # the shift at which a pair has half a say on scale and handedness
@@ -157,5 +156,5 @@ def _principal_axes(points: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray
 
 
 def _squashed(log_ratio: np.ndarray) -> np.ndarray:
-    """Linear near zero and logarithmic far from it, where more of the same adds little."""
-    return np.arcsinh(log_ratio / 8)
+    """Linear near zero and logarithmic far from it."""
+    return np.arcsinh(log_ratio / DECISIVE_RATIO)

@@ -24,7 +24,7 @@ SEARCH_TRUST = 0.8  # the share of objects taken to look as they did, until a po
 SHIFT_PER_GROWTH = 0.4  # about half: an edge grows at one end
 EDGE = 1.5  # a map reaches this far beyond its outermost objects
 DAMPING_SHARE = 0.03  # of a cloud's: one object pins more than one surfel does
-USUAL = Noise(1.0, 1.0, 0.0)
+USUAL, ROUGH_NOISE = Noise(1.0, 1.0, 0.0), Noise(2.0, 2.0, 0.0)  # under a refined pose, and under a rough one
 STEP = np.dtype([*((name, float) for name in (*Noise._fields, "radius")), ("stride", np.int64)])
 """Of refinement: the noise to assume, and every `stride`-th object within `radius` of the pivot."""
 
@@ -56,7 +56,7 @@ class Pairing:
 
     @cached_property
     def _densities(self) -> np.ndarray:
-        return crowd_density(self.other, slice(None), Noise(2.0, 2.0, 0.0))
+        return crowd_density(self.other, slice(None), ROUGH_NOISE)
 
     def pairs(self, poses: np.ndarray, objects: np.ndarray) -> Pairs:
         shape = len(poses), len(objects)

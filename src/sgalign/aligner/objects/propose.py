@@ -56,18 +56,16 @@ def _rounds(level: ObjectLevel, effort: float, scale: float, confined: bool) -> 
     for start, end in pairwise(LIKELY_ROUNDS):
         if start <= effort * LIKELY_ROUNDS[-1]:
             yield seeds[start * len(anchors) : end * len(anchors)], True
-    anchors = scattered(len(mine))[
-        : int(max(effort - BLIND_FROM, 0) / (1 - BLIND_FROM) * min(BLIND_ANCHORS, MAX_BLIND_SEEDS / len(theirs)))
-    ]
+    blind_effort = max(effort - BLIND_FROM, 0) / (1 - BLIND_FROM)
+    anchors = scattered(len(mine))[: int(blind_effort * min(BLIND_ANCHORS, MAX_BLIND_SEEDS / len(theirs)))]
     for start in range(0, len(anchors), BLIND_ROUND):
         yield all_seeds(pairing, anchors[start : start + BLIND_ROUND], allowed), False
 
 
 def refine(level: ObjectLevel, poses: np.ndarray, among: np.ndarray | None, stretch: bool) -> np.ndarray:
     chosen = slice(None) if among is None else among
-    pivots = np.tile(
-        level.centre if among is None or not among.any() else level.samples[among].mean(axis=0), (len(poses), 1)
-    )
+    pivot = level.centre if among is None or not among.any() else level.samples[among].mean(axis=0)
+    pivots = np.tile(pivot, (len(poses), 1))
     return level.pairings[0].refined(poses, level.src.samples[chosen], pivots, POLISH, level.damping(stretch))
 
 

@@ -21,13 +21,13 @@ from sgalign.scene import Scene
 from sgalign.settings import Settings
 
 QUICK, THOROUGH = (16, 3), (200, 10)  # seeds and self-alignments: for any map, and for one that seems to repeat
-ANCHORS = 64
+ANCHORS = 64  # a place that repeats does so nearly everywhere
 REPEATING = 8.0  # the log ratio of a self-alignment that is no accident
 REGULAR = 0.4  # the share of objects that repeats must reproduce to say anything of the noise
 JITTER_MARGIN = 0.77  # half the step between two of the noises that are tried
 FITTED = 3.0  # so many objects fit under any self-alignment that the search picks
 SHRINKAGE = 2.0  # an object's neighbours count as so many self-alignments of its own
-ROOM_OBJECTS, MOST_SHARED = 100, 0.85
+ROOM_OBJECTS, MOST_SHARED = 100, 0.85  # a furnished room has fewer objects, and a smaller share with a common label
 FADINGS = np.array([0.97, 0.7, 0.4], np.float32)  # a wrong pose may fit less well than the best self-alignments
 
 
@@ -97,17 +97,17 @@ def _self_align(pairing: Pairing, seeds: np.ndarray, seed_count: int, pose_count
     ratios = evidence.log_ratios.clip(0).sum(axis=-1) + 1e-3 * evidence.log_ratios.sum(axis=-1)
     ratios[..., NOISES.wild > 0] = -np.inf  # long tails would blur the jitter with the gaps
     share, trust, noise = (np.full(len(poses), index) for index in np.unravel_index(ratios.argmax(), ratios.shape))
-    hits = evidence.found_again((share, trust, noise))
-    tried = hits + (1 - hits) * evidence.inside
-    hits *= (1 - FITTED / (hits @ evidence.weights + 1e-6)).clip(0)[:, None]
-    # A keypoint has few self-alignments of its own, or none on a large map; so its neighbours and the whole map help.
-    own = np.array(
-        [np.bincount(sites.keypoints[layout.samples], each.sum(axis=0), len(layout.crowds)) for each in (hits, tried)]
-    )
-    around = own[:, layout.keypoints.neighbours[:, :CROWD]].sum(axis=2)
-    local = (around[0] + hits.sum() / (tried.sum() + 1)) / (around[1] + 1)
-    reproduced = ((own[0] + SHRINKAGE * local) / (own[1] + SHRINKAGE))[sites.keypoints].astype(np.float32)
+    reproduced = _reproduced(evidence, evidence.found_again((share, trust, noise)))
     strengths = evidence.best - np.log(len(layout.crowds))  # the search had so many tries
-    return Repeats(
-        poses[strengths > REPEATING], float(strengths.max()), reproduced, float(NOISES.across[noise[0]]), int(trust[0])
-    )
+    jitter = float(NOISES.across[noise[0]])
+    return Repeats(poses[strengths > REPEATING], float(strengths.max()), reproduced, jitter, int(trust[0]))
+
+
+def _reproduced(evidence: Evidence, hits: np.ndarray) -> np.ndarray:
+    """An object has few self-alignments of its own, or none on a large map. Its neighbours and the whole map help."""
+    layout, tried = evidence.pairing.own, hits + (1 - hits) * evidence.inside
+    hits = hits * (1 - FITTED / (hits @ evidence.weights + 1e-6)).clip(0)[:, None]
+    owners, crowds = layout.sites.keypoints, layout.keypoints.neighbours[:, :CROWD]
+    hit, seen = (np.bincount(owners[layout.samples], each.sum(axis=0), len(crowds)) for each in (hits, tried))
+    local = (hit[crowds].sum(axis=1) + hits.sum() / (tried.sum() + 1)) / (seen[crowds].sum(axis=1) + 1)
+    return ((hit + SHRINKAGE * local) / (seen + SHRINKAGE))[owners].astype(np.float32)
