@@ -25,7 +25,7 @@ COARSER = 2.2  # beyond the widest tolerance of the first search
 NOISE_PER_JITTER, FINEST = 0.42, 0.35  # where a place repeats, only noise below its jitter leaves a pose to find
 FINISH_STEPS = 3
 MAX_FINISHED = 50_000  # objects
-VARIANCE_FACTOR = 1.5  # on real maps, poses err by this much more than least squares expects
+VARIANCE_FACTORS = (1.7, 3.5)  # real poses err by more than least squares expects, and more so if the noise is wild
 INDEPENDENT = 200  # more objects than this share their errors, as by drift
 
 
@@ -118,4 +118,4 @@ def finish(
     levers = level.src.sites.centres[objects] @ T[:3, :3].T
     rows = np.dstack([np.cross(levers[:, None], axes), np.broadcast_to(axes, (len(levers), 3, 3)), levers @ axes])
     rows = (rows * np.sqrt(paired * firmness)[:, None, None]).reshape(-1, 7)
-    return level, T, rows.T @ rows / (VARIANCE_FACTOR * variance)
+    return level, T, rows.T @ rows / (VARIANCE_FACTORS[int(noise.wild)] * variance)

@@ -24,6 +24,7 @@ MAX_BLIND_SEEDS, BLIND_FROM = 300_000, 0.1  # a lesser effort ends before them
 GROWN_PER_ROUND = 10  # twice as many where the place repeats
 NATS_PER_OBJECT = 2.0  # about what one more paired object adds to the log ratio
 POLISH = np.array([(median, median, 0, np.inf, 1) for median in (2.5, 2, 1.6, 1.3, 1.2, 1.2)], STEP)
+APPROACH = np.array([(3, 3, 0, np.inf, 1)] * 12, STEP)  # a part of a bent map starts further off than any proposal
 HALF_FITTING = (0.9, 2.4)  # shifts at which an object earns half its merit, in an exact map and in a noisy one
 UNLIKE_MERIT, MISSING_MERIT = 0.4, -0.25  # of an object on one that looks different, and on none
 
@@ -63,10 +64,10 @@ def _rounds(level: ObjectLevel, effort: float, scale: float, confined: bool) -> 
 
 
 def refine(level: ObjectLevel, poses: np.ndarray, among: np.ndarray | None, stretch: bool) -> np.ndarray:
-    chosen = slice(None) if among is None else among
-    pivot = level.centre if among is None or not among.any() else level.samples[among].mean(axis=0)
-    pivots = np.tile(pivot, (len(poses), 1))
-    return level.pairings[0].refined(poses, level.src.samples[chosen], pivots, POLISH, level.damping(stretch))
+    objects, pivot, steps = level.src.samples, level.centre, POLISH
+    if among is not None and among.any():
+        objects, pivot, steps = objects[among], level.samples[among].mean(axis=0), np.concatenate([APPROACH, POLISH])
+    return level.pairings[0].refined(poses, objects, np.tile(pivot, (len(poses), 1)), steps, level.damping(stretch))
 
 
 def merits(level: ObjectLevel, poses: np.ndarray) -> np.ndarray:
