@@ -76,7 +76,8 @@ class Affinity:
             share = (_dots(src.features[rows], ref.features, columns) - UNRELATED_COSINE) / (
                 SAME_COSINE - UNRELATED_COSINE
             )
-            present = src.features[rows].any(axis=1, keepdims=True) & ref.features.any(axis=1, keepdims=True)[there, 0]
+            described = np.count_nonzero(src.features[rows], axis=1), np.count_nonzero(ref.features, axis=1)
+            present = (described[0][:, None] > 0) & (described[1][there] > 0)
             kind = (kind + (2 * share.clip(0, 1) - 1) * present) / (np.float32(1) + ((kind != 0) & present))
         if src.known.any():
             mine, theirs = src.known[rows, None], ref.known[there]

@@ -25,7 +25,7 @@ COARSER = 2.2  # beyond the widest tolerance of the first search
 NOISE_PER_JITTER, FINEST = 0.42, 0.35  # where a place repeats, only noise below its jitter leaves a pose to find
 FINISH_STEPS = 3
 MAX_FINISHED = 50_000  # objects
-VARIANCE_FACTORS = (1.7, 3.5)  # real poses err by more than least squares expects, and more so if the noise is wild
+VARIANCE_FACTORS = (2.5, 5.0)  # real poses err by more than least squares expects, and more so if the noise is wild
 INDEPENDENT = 200  # more objects than this share their errors, as by drift
 
 
