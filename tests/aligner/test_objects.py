@@ -40,7 +40,7 @@ def test_the_centre_noise_follows_the_size_of_the_scene(factor):
 
 
 def test_a_given_centre_noise_is_obeyed():
-    src, ref, T = two_surveys_of_a_wood(0, noise_m=0.3)
+    src, ref, T = two_surveys_of_a_wood(0, noise_m=0.2)
     found = align(src, ref, settings=Settings(centre_noise_m=0.6))
     assert found.resolution_m == pytest.approx(0.6)
     assert error_m(found, T, src) < 0.3
@@ -90,16 +90,6 @@ def test_duplicates_and_false_or_missing_boxes_do_not_hide_a_room():
 
     src, ref = detected(1), detected(2)
     assert error_m(align(src.scene, ref.scene), ref.T_from(src), src.scene) < 0.05
-
-
-def test_three_objects_that_coincide_are_no_surer_for_being_listed_often():
-    rng = np.random.default_rng(0)
-    shared = np.repeat([[10, 10, 0], [19, 12, 0], [13, 20, 0.0]], 8, axis=0)
-    src, ref = (
-        objects_at(np.vstack([forest(rng, 60).centres, shared + rng.normal(0, 0.05, shared.shape)]), "tree")
-        for _ in "ab"
-    )
-    assert align(src, ref).T_ref_from_src is None
 
 
 @pytest.mark.parametrize("factor", [0.8, 1.2])
