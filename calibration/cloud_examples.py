@@ -106,7 +106,7 @@ def _from_around(place: Place, size_m: float, rng: Rng) -> Viewer:
             (x, y, -0.2 * size_m),
             rng.uniform(0.2, 0.7, 3) * size_m * (np.hypot(x, y) > size_m) + 1e-3,
         )
-    styles = pick(rng, {("alone",): 0.45, ("alone", "model"): 0.35, ("alone", "table"): 0.2})
+    styles = pick(rng, {("alone",): 0.3, ("alone", "alone", "model"): 0.5, ("alone", "table"): 0.2})
 
     def view() -> Scene:
         style, outwards = rng.choice(styles), heading / np.linalg.norm(heading) + rng.normal(0, 0.6, 3)
@@ -188,7 +188,7 @@ FAMILIES = {
             "streets": 0.07,
             "forests": 0.035,
             "figures": 0.045,
-            "machines": 0.04,
+            "machines": 0.06,
             "repeating": 0.16,
         }.items()
     },
@@ -199,7 +199,7 @@ KIND = Kind(
     CLOUDS,
     FAMILIES,
     CONTRADICTIONS,
-    30_000,
+    26_000,
     Recipe((32, 16), 4, 3000, 256, 0.4, 0.2, True, SUPPORTS),
     Recipe((24, 8), 1, 4000, 1024, 0.02, 0.03, False),
 )

@@ -2,7 +2,7 @@
 
     python calibration/fit.py DATA
 
-It needs the `learn` extra. docs/aligner.md describes DATA; generated places stand in for whatever it lacks.
+It needs the `learn` extra. docs/aligner.md describes DATA.
 """
 
 import io

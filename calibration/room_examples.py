@@ -20,7 +20,7 @@ MIN_OVERLAP = 0.08
 ATTEMPTS = 12
 
 # Each choice with how often it is made. Hard cases are far commoner than in use, since they decide the fit.
-RELATIONS = {"overlap": 0.58, "apart": 0.25, "strangers": 0.17}
+RELATIONS = {"overlap": 0.55, "apart": 0.33, "strangers": 0.12}
 MOST_OVERLAP = {0.2: 1, 0.3: 1, 0.5: 1, 1.0: 1}
 LABELLINGS = {"labelled": 0.23, "nameless": 0.13, "predicted": 0.19, "misnamed": 0.03, "bare": 0.42}
 NOISES_M = {0.0: 0.4, 0.01: 0.5, 0.02: 0.07, 0.03: 0.03}
@@ -153,8 +153,10 @@ def _pairs(
         masks = ([sweep(scan, int(rng.integers(sweep_count))) for scan in (a, b)] for _ in range(ATTEMPTS))
         if (cut := _cut(a, b, masks, relation, rng)) is None:
             continue
-        labelling, sensor = pick(rng, LABELLINGS | ({"bare": 0.22} if relation == "apart" else {})), _sensor(rng)
+        labelling, sensor = pick(rng, LABELLINGS | ({"bare": 0.17} if relation == "apart" else {})), _sensor(rng)
         sensors = sensor, _sensor(rng) if rng.random() < OTHER_SENSOR else sensor
+        if labelling != "bare":  # a scan is seldom segmented before it has been optimised as a whole
+            sensors = tuple((noise_m, drift_m / 2, most) for noise_m, drift_m, most in sensors)
         changed = a is b and rng.random() < CHANGED  # two real scans differ enough as they are
         parts = [
             _sensed(scan, seen, changed, a is b, *own, rng)

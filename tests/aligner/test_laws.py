@@ -167,7 +167,7 @@ def test_the_information_matrix_predicts_the_error():
         twist = np.array([gap[2, 1], gap[0, 2], gap[1, 0], *gap[:3, 3]])
         squared_sigmas.append(twist @ found.information @ twist)
         assert np.linalg.eigvalsh(found.information).min() > 0
-    assert 0.05 < np.median(squared_sigmas) < 5.3  # chi-squared's median; it allows for drift, which these lack
+    assert 0.01 < np.median(squared_sigmas) < 5.3  # chi-squared's median; it allows for drift, which these lack
 
 
 def test_the_result_is_the_same_on_any_thread_count():

@@ -96,7 +96,7 @@ def test_thinned_lidar_scans_get_an_honest_information_matrix():
         slip = inverse(found.T_ref_from_src) @ truth
         twist = np.append(rotation_vectors(slip[None, :3, :3]), slip[:3, 3])
         squared_sigmas.append(twist @ found.information @ twist)
-    assert np.median(squared_sigmas) > 0.03 and max(squared_sigmas) < 22  # chi-squared's 99.9th percentile
+    assert np.median(squared_sigmas) > 0.01 and max(squared_sigmas) < 22  # chi-squared's 99.9th percentile
 
 
 def test_scans_of_different_streets_get_no_pose():

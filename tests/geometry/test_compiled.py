@@ -26,7 +26,7 @@ def test_a_lean_kernel_has_no_reference_counting():
         return np.zeros(count).sum()
 
     assert kernel(allocate)(3) == 0
-    with pytest.raises((NumbaError, RuntimeError), match="NRT|zeros"):
+    with pytest.raises((NumbaError, RuntimeError), match=r"NRT|zeros"):
         lean_kernel(allocate)(3)
 
 

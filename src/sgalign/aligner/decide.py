@@ -7,6 +7,7 @@ import numpy as np
 from sgalign.aligner.candidates import Candidate
 from sgalign.aligner.hints import Hints
 from sgalign.aligner.rigidity import Deformation
+from sgalign.aligner.search import PROMISING
 from sgalign.geometry.rigid import angle_deg, inverse, moved, scale_of
 from sgalign.scene import Scene
 
@@ -54,9 +55,14 @@ def decide(
     repeats: np.ndarray,
     min_confidence: float,
 ) -> Verdict:
-    """`poses` are T_ref_from_src of the candidates, best first; `repeats` are those of `Stages` at the best one's level."""
+    """`poses` are T_ref_from_src of the candidates, best first; `repeats` are those of the best one's level."""
     hints, scale = best.level.hints, deformation.scale
-    if reason := _not_rigid(deformation) or _turned_over(src, ref, poses[0], deformation, hints):
+    turned_over = (
+        _turned_over(src, ref, poses[0], deformation, hints)
+        if chances.sum() > min(WORTH_NAMING, min_confidence)
+        else None
+    )
+    if reason := _not_rigid(deformation) or turned_over:
         return Verdict(np.zeros_like(chances), reason, scale)
     if best.measured("constraint") <= 0:
         return Verdict(np.zeros_like(chances), UNCONSTRAINED, scale)
@@ -68,7 +74,11 @@ def decide(
         return Verdict(
             chances, f"a pose is likely, but not as sure as the min_confidence of {min_confidence:g} asks", scale
         )
-    return Verdict(chances, _repeating(best, repeats, None, src) if len(repeats) else UNRELATED, scale)
+    return Verdict(
+        chances,
+        _repeating(best, repeats, None, src) if len(repeats) and chances.sum() > PROMISING else UNRELATED,
+        scale,
+    )
 
 
 def other_scale(scale: float) -> str:
@@ -125,5 +135,9 @@ def _repeating(best: Candidate, repeats: np.ndarray, rivals: tuple[np.ndarray, n
         if turn_deg < PLAIN_SHIFT_DEG
         else f"looks alike when turned by {turn_deg:.0f} degrees"
     )
-    cause = "the scenes share nothing distinctive" if rivals is None else "several poses fit about equally well"
+    cause = (
+        "the scenes share nothing distinctive, or nothing at all"
+        if rivals is None
+        else "several poses fit about equally well"
+    )
     return f"{cause}: the place {how}; give a prior, or an object that both maps hold"

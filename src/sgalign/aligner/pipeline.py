@@ -93,12 +93,15 @@ def weigh(stages: Stages, src: Scene, ref: Scene, affinity: Affinity, hints: Hin
         return Weighed([], False, Verdict(np.empty(0), obstacle))
     swapped = stages.src_is_larger(src, ref, hints, settings)
     inputs = (ref, src, affinity.swapped(), hints.swapped()) if swapped else (src, ref, affinity, hints)
-    *_, found = search(stages, *inputs, settings)
+    after_levels = list(search(stages, *inputs, settings))
+    found = after_levels[-1]
     weighed = Weighed(found, swapped, Verdict(np.empty(0), NOTHING_FOUND))
     if not found:
         return weighed
     likely = stages.pose_model.ceiling * chances(found)
-    deformed = deformation(stages, found, plausible=likely.sum() > min(WORTH_NAMING, settings.min_confidence))
+    deformed = deformation(
+        stages, found, after_levels[0][0].level, plausible=likely.sum() > min(WORTH_NAMING, settings.min_confidence)
+    )
     deformed = replace(deformed, scale=1 / deformed.scale) if swapped else deformed
     return replace(
         weighed,

@@ -13,7 +13,7 @@ from sgalign.geometry.sampling import farthest_points
 
 MIRROR = np.diag([-1.0, 1.0, 1.0, 1.0])
 WARPS = (MIRROR, scaling(1.25), scaling(0.8))  # refinement closes the last tenth of a scale
-WARP_EFFORT = 0.07  # what is really a mirror image, or of another scale, is found at once
+WARP_EFFORT = 0.11  # what is really a mirror image, or of another scale, is found at once
 REFLECTIONS = np.array([[-1, 1, 1], [1, -1, 1], [1, 1, -1], [-1, -1, -1]])
 CLEAR_SHARE, CLEAR_SIGMAS = 0.15, 3.0  # a fit is clearly better by this share of the merit and these standard errors
 AMPLE_SHARE, AMPLE_BENT_SHARE = 0.25, 2.0  # or by this share alone: a few objects never show so many errors
@@ -41,8 +41,11 @@ class Deformation:
     """How far the ends of the overlap turn against each other, where that matters."""
 
 
-def deformation(stages: Stages, found: list[Candidate], plausible: bool) -> Deformation:
-    """Of the best candidate. Unless it is `plausible`, only a cause for the refusal is sought."""
+def deformation(stages: Stages, found: list[Candidate], first: Level, plausible: bool) -> Deformation:
+    """Of the best candidate. Unless it is `plausible`, only a cause for the refusal is sought.
+
+    Other poses are sought at the `first` level, since a search at a finer one finds less.
+    """
     best, level = found[0], found[0].level
     rigid, trials = stages.merits(level, best.T[None])[0], stages.refine(level, best.T[None], None, True)
     scale = scale_of(level.scene_poses(trials[0]))
@@ -50,7 +53,13 @@ def deformation(stages: Stages, found: list[Candidate], plausible: bool) -> Defo
         trials = np.vstack([trials, stages.refine(level, _reflections(level, best.T, rigid), None, False)])
     if not is_decisive(found):
         trials = np.vstack(
-            [trials, *(_warped(stages, level, warp) for warp in WARPS[: 1 if level.hints.free_scale else None])]
+            [
+                trials,
+                *(
+                    level.own_poses(first.scene_poses(_warped(stages, first, warp)))
+                    for warp in WARPS[: 1 if level.hints.free_scale else None]
+                ),
+            ]
         )
 
     merits, mirrors = stages.merits(level, trials), np.linalg.det(trials) < 0
@@ -94,7 +103,7 @@ def _reflections(level: Level, T: np.ndarray, merits: np.ndarray) -> np.ndarray:
 
 def _warped(stages: Stages, level: Level, warp: np.ndarray) -> np.ndarray:
     """The best pose of a short search with the source warped."""
-    for poses, merits in stages.propose(level, WARP_EFFORT, warp):
+    for poses, merits in stages.propose(level, WARP_EFFORT * max(level.effort, 1), warp):
         best = poses[Suppression(level.samples).pick(poses, merits, 1)]
         return stages.refine(level, best, None, warp is not MIRROR) if len(best) else best
     return np.empty((0, 4, 4))

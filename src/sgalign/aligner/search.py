@@ -30,7 +30,8 @@ def search(
             break
     yield found
     while found and not is_decisive(found):
-        if (finer := stages.finer(src, ref, found[0].level, settings, chances(found).sum() > PROMISING)) is None:
+        promising = chances(found).sum() > PROMISING or len(stages.repeats(found[0].level)) > 0
+        if (finer := stages.finer(src, ref, found[0].level, settings, promising)) is None:
             return
         carried = finer.own_poses(np.array([candidate.T_ref_from_src for candidate in found[:CARRIED]]))
         yield (found := _search_level(stages, finer, distinct(examine(stages, finer, carried)), settings.effort))
@@ -39,7 +40,9 @@ def search(
 def _search_level(stages: Stages, level: Level, found: list[Candidate], effort: float) -> list[Candidate]:
     suppression, repeats, hopped = Suppression(level.samples), stages.repeats(level), list[Candidate]()
     for poses, merits in _proposals(stages, level, effort * level.effort, bool(found)):
-        chosen = suppression.pick(poses, merits, EXAMINED_PER_ROUND * (2 if len(repeats) else 1))
+        chosen = suppression.pick(
+            poses, merits, round(EXAMINED_PER_ROUND * (2 if len(repeats) else max(level.effort, 1)))
+        )
         found = distinct(found + examine(stages, level, poses[chosen]))
         for _ in range(MAX_HOPS if len(repeats) else 0):
             if not found or found[0] in hopped or found[0].level is not level:

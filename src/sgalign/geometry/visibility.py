@@ -15,6 +15,7 @@ from sgalign.geometry.viewpoint import facing_spot, single_stop
 TILE = 110.0  # a room is one tile
 MAX_TILES_PER_AXIS = 64
 PIXELS = 32  # along a cube face
+HIDDEN_DEPTH = 5.0  # a slanted surface spans less range than this within one pixel
 SAMPLE = 400  # surfels from which a viewpoint is estimated
 CORNERS = (
     (0.0, 0.0),
@@ -33,6 +34,8 @@ class Visibility(NamedTuple):
     viewpoints: np.ndarray
     ranges: np.ndarray
     """Per viewpoint and pixel, the range to the first surface; infinite where none was seen."""
+    hidden: float
+    """The share of the scan that its viewpoints cannot see. The more, the less its empty space is worth."""
     single_stop: bool
     """Whether the density shows a raw scan from one spot."""
 
@@ -52,14 +55,17 @@ def build_visibility(
         tiles.flat[:] = np.cumsum(sizes > 0) * (sizes > 0)
         groups = np.split(np.argsort(tile, kind="stable"), np.cumsum(sizes[sizes > 0])[:-1])
     viewpoints, ranges = np.zeros((len(groups) + 1, 3)), np.full((len(groups) + 1, 6 * PIXELS**2), np.inf, np.float32)
+    hidden = 0
     for index, members in enumerate(groups, 1):
         some = members[:: len(members) // SAMPLE + 1]
         viewpoints[index] = facing_spot(points[some], normals[some]) if stop is None else stop
         gaps = np.linalg.norm(given - viewpoints[index], axis=1)
         if gaps.min(initial=np.inf) < (np.inf if one_tile else TILE):
             viewpoints[index] = given[gaps.argmin()]
-        _draw(points, normals, members, tuple(viewpoints[index]), ranges[index])
-    return Visibility(tiles, tuple(low), tuple(shape / extent), viewpoints, ranges, stop is not None)
+        hidden += _draw(points, normals, members, tuple(viewpoints[index]), ranges[index])
+    return Visibility(
+        tiles, tuple(low), tuple(shape / extent), viewpoints, ranges, hidden / len(points), stop is not None
+    )
 
 
 @helper
@@ -87,7 +93,8 @@ def clearance(seen: Visibility, point: Vector) -> float:
 
 
 @lean_kernel
-def _draw(points: np.ndarray, normals: np.ndarray, members: np.ndarray, viewpoint: Vector, ranges: np.ndarray) -> None:
+def _draw(points: np.ndarray, normals: np.ndarray, members: np.ndarray, viewpoint: Vector, ranges: np.ndarray) -> int:
+    """Returns how many of the surfels lie hidden behind others."""
     for i in members:
         ray = sub(row(points, i), viewpoint)
         if dot(ray, row(normals, i)) > 0:
@@ -97,3 +104,8 @@ def _draw(points: np.ndarray, normals: np.ndarray, members: np.ndarray, viewpoin
         for corner in range(len(CORNERS) if distance < 0.75 * PIXELS else 1):
             pixel = _pixel(add(ray, add(scaled(u, CORNERS[corner][0]), scaled(v, CORNERS[corner][1]))))
             ranges[pixel] = min(ranges[pixel], distance)
+    hidden = 0
+    for i in members:
+        ray = sub(row(points, i), viewpoint)
+        hidden += length(ray) > ranges[_pixel(ray)] + HIDDEN_DEPTH
+    return hidden

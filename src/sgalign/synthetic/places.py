@@ -76,7 +76,15 @@ def make_figure(rng: Rng, size_m: float = 0.2) -> Place:
 def make_machine(rng: Rng, size_m: float = 8.0) -> Place:
     """Boxes and pipes at right angles about the origin, as in a CAD model. Half of them are symmetric but for a few."""
     place, symmetric = Place(), rng.random() < 0.5
-    for _ in range(rng.integers(5, 20)):
+    if rng.random() < 0.4:  # a tank or a hull, which fits itself in many ways
+        place.add(
+            "hull",
+            Form.CYLINDER,
+            (0, 0, 0),
+            size_m * rng.uniform(0.1, 0.3) * np.array([1, 1, 0]) + (0, 0, 1.3 * size_m),
+            (0, np.pi / 2, 0),
+        )
+    for _ in range(rng.integers(5, 20) // (1 + len(place.solids))):
         form, size = Form(rng.choice([Form.BOX, Form.BOX, Form.CYLINDER])), size_m * np.exp(rng.uniform(-3.2, -0.3, 3))
         size[1] = size[0] if form == Form.CYLINDER else size[1]
         centre, turn = size_m * rng.normal(0, (0.2, 0.15, 0.07)), np.eye(3)[rng.integers(3)] * np.pi / 2
@@ -105,7 +113,7 @@ def make_repeating(rng: Rng, design: int, oddities_per_bay: float | None = None,
         centre = np.array(
             [plan.uniform(0, period), y, plan.choice([size[2] / 2, size[2] / 2, plan.uniform(0, height)])]
         )
-        form, present = Form(plan.choice(list(Form), p=(0.75, 0.05, 0.2))), plan.choice([1, 1, 1, 0.9, 0.6])
+        form, present = Form(plan.choice(list(Form), p=(0.75, 0.05, 0.2))), plan.choice([1, 1, 1, 0.9, 0.7, 0.5])
         jitter, levels = plan.choice([0, 0, 0, 0.02, 0.15]), plan.choice([1, 1, 1, 3]) if size[2] < height / 4 else 1
         for level in range(levels):
             for side in (1, -1)[: 1 + both_sides]:

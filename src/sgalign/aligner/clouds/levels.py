@@ -1,5 +1,6 @@
 """Prepare: two clouds at one voxel size, then at finer ones; and the finish at the finest that the data supports."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -19,14 +20,17 @@ from sgalign.settings import Settings
 MIN_SURFELS = 150
 MAX_NODE_PAIRS = 10**8
 MAX_SEARCH_SURFELS, MAX_FINISH_SURFELS = 400_000, 60_000  # of the source, beyond which no finer level is taken
-COARSER_RUNGS, COARSER_EFFORT, LEAST_COARSER_SURFELS = 2, 0.25, 400  # a second try, for noisy or distorted scans
-FINISH_POINTS = 5.0  # per voxel, that a finer finish needs; each further one needs four times as many
-EXTRA_LEVEL_EFFORT = 0.6  # at a finer level, or at each guess of a free scale
-USUAL_POINTS, MAX_EFFORT = 25_000, 2.0  # a cloud that took longer to prepare is worth a longer search
+COARSER_RUNGS, COARSER_EFFORT, LEAST_COARSER_SURFELS = 2, 0.9, 400  # a second try, for noisy or distorted scans
+AMPLE_POINTS, ENOUGH_POINTS = (
+    10.0,
+    6.5,
+)  # per voxel of the source: from which half the size is worth its time, and works
+SPARSER_REFERENCE = 0.35  # the reference needs only this share of that
+USUAL_POINTS, MAX_EFFORT = 15_000, 3.0  # a cloud that took longer to prepare is worth a longer search
 SCALE_STEPS = (0, 1, -1, 2, -2, 3, -3, 4, -4, 5, -5, 6, -6)  # the maps' areas may differ eightfold
 SCALE_STEP = 2**0.25  # votes bear half of this
 REPEATED_SALIENCE = 0.2  # of a surfel that the place repeats, beside one that it does not
-INDEPENDENT_SURFELS = 60  # errors of nearby surfels go together, so a pose is never surer than this many make it
+INDEPENDENT_SURFELS = 20  # errors of nearby surfels go together, so a pose is never surer than this many make it
 MIN_RESIDUAL = 0.01  # even between copies of one cloud, the information stays finite
 
 
@@ -60,7 +64,7 @@ def obstacle(src: Scene, ref: Scene, hints: Hints, settings: Settings) -> str | 
 def prepare(src: Scene, ref: Scene, affinity: Affinity, hints: Hints, settings: Settings) -> Iterator[Level[Cloud]]:
     if hints.free_scale:
         for src_voxel_m, ref_voxel_m in _scale_guesses(src, ref, settings):
-            yield _level(cloud_of(src, src_voxel_m), cloud_of(ref, ref_voxel_m), affinity, hints, EXTRA_LEVEL_EFFORT)
+            yield _level(cloud_of(src, src_voxel_m), cloud_of(ref, ref_voxel_m), affinity, hints, 1.0)
     else:
         voxel_m = resolution.voxel_m_for((src, ref), settings)
         effort = float(np.clip(np.sqrt(len(src.points) / USUAL_POINTS), 1, MAX_EFFORT))
@@ -72,45 +76,35 @@ def prepare(src: Scene, ref: Scene, affinity: Affinity, hints: Hints, settings: 
 
 def finer(src: Scene, ref: Scene, level: Level[Cloud], settings: Settings, promising: bool) -> Level[Cloud] | None:
     """A scan from one stop has fine detail near the sensor only: that is worth one look, and no search of its own."""
-    halves, single_stop = (
-        (level.src.voxel_m / 2, level.ref.voxel_m / 2),
-        level.src.seen.single_stop or level.ref.seen.single_stop,
-    )
+    single_stop = level.src.seen.single_stop or level.ref.seen.single_stop
     if settings.voxel_m is not None or (single_stop and not (promising and level.effort)):
         return None
-    if not _supported(src, ref, *halves, MAX_SEARCH_SURFELS, resolution.FINER_POINTS * (1 if promising else 2)):
+    if not _can_halve(src, ref, level, MAX_SEARCH_SURFELS, ENOUGH_POINTS if promising else 2 * AMPLE_POINTS):
         return None
-    return _level(
-        cloud_of(src, halves[0]),
-        cloud_of(ref, halves[1]),
-        level.affinity,
-        level.hints,
-        0 if single_stop else EXTRA_LEVEL_EFFORT,
-    )
+    ours, theirs = cloud_of(src, level.src.voxel_m / 2), cloud_of(ref, level.ref.voxel_m / 2)
+    return _level(ours, theirs, level.affinity, level.hints, 0.0 if single_stop else 1.0)
 
 
 def finish(
     src: Scene, ref: Scene, level: Level[Cloud], T: np.ndarray, settings: Settings
 ) -> tuple[Level[Cloud], np.ndarray, np.ndarray]:
-    points_per_voxel = FINISH_POINTS
+    needed, single_stop = AMPLE_POINTS, level.src.seen.single_stop or level.ref.seen.single_stop
     while True:
         T, H, residual, pairs = icp.finish(level.src.surface, level.ref.surface, T, level.damping())
-        halves = level.src.voxel_m / 2, level.ref.voxel_m / 2
-        if settings.voxel_m is not None or not _supported(src, ref, *halves, MAX_FINISH_SURFELS, points_per_voxel):
+        if settings.voxel_m is not None or not _can_halve(src, ref, level, MAX_FINISH_SURFELS, needed):
             return level, T, H / (max(residual, MIN_RESIDUAL) ** 2 * (1 + pairs / INDEPENDENT_SURFELS))
-        ours, theirs = cloud_of(src, halves[0]), cloud_of(ref, halves[1])
+        ours, theirs = cloud_of(src, level.src.voxel_m / 2), cloud_of(ref, level.ref.voxel_m / 2)
         frames = ours.T_voxels_from_scene, theirs.T_voxels_from_scene
-        finer = Level(ours, theirs, level.affinity, level.hints, *frames, 2 * level.samples)
-        level, T, points_per_voxel = finer, finer.own_poses(level.scene_poses(T)), 4 * points_per_voxel
+        halved = Level(ours, theirs, level.affinity, level.hints, *frames, 2 * level.samples)
+        level, T, needed = halved, halved.own_poses(level.scene_poses(T)), math.inf if single_stop else ENOUGH_POINTS
 
 
-def _supported(
-    src: Scene, ref: Scene, src_voxel_m: float, ref_voxel_m: float, most_surfels: int, points_per_voxel: float
-) -> bool:
+def _can_halve(src: Scene, ref: Scene, level: Level[Cloud], most_surfels: int, points_per_voxel: float) -> bool:
     return (
-        resolution.supports(src, src_voxel_m, points_per_voxel)
-        and resolution.surfel_count(src, src_voxel_m) <= most_surfels
-        and resolution.supports(ref, ref_voxel_m, points_per_voxel)
+        len(level.src) <= min(most_surfels / 4, len(src.points) / points_per_voxel)
+        and len(level.ref) <= len(ref.points) / (points_per_voxel * SPARSER_REFERENCE)
+        and resolution.fits(src, level.src.voxel_m / 2)
+        and resolution.fits(ref, level.ref.voxel_m / 2)
     )
 
 

@@ -16,8 +16,8 @@ from sgalign.geometry.icp import SHIFT, STRETCH, hessian
 
 SOLID_AREA = 8.0  # an object counts half when it shows this much
 FEW = 3.0  # surfels; under the logarithm, counts below this are all alike
-MIN_STIFFNESS = 1.5  # surfels that must face the easiest direction to slide in
-NOISE_STIFFNESS = 0.04  # per surfel and squared roughness: twice what noise alone gives a bare floor and wall
+MIN_STIFFNESS = 0.7  # surfels that must face the easiest direction to slide in
+NOISE_STIFFNESS = 0.13  # per surfel and squared roughness: a little more than noise alone gives a bare floor and wall
 INLIERS, EXPOSED = slice(Outcome.LOOSE + 1), slice(Outcome.EXPOSED, Outcome.FLOATING + 1)
 SHAPES = slice(3)  # the classes that add up to a whole surfel
 _SHARES = [f"{kind}_{outcome.name.lower()}" for outcome in list(Outcome)[:-1] for kind in CLASSES]
@@ -26,6 +26,7 @@ CONTRADICTIONS = (
     *(f"{kind}_{outcome}" for kind in CLASSES for outcome in ("exposed", "floating")),
     *(f"{kind}_{outcome}" for kind in ("plain", "detail") for outcome in ("offset", "crossing")),
     *(
+        "src_left",
         "odd_miss_runs",
         "exposed_runs",
         "askew_runs",
@@ -63,6 +64,8 @@ def measure(level: Level[Cloud], poses: np.ndarray) -> Measurements:
     sparseness = [np.mean(1 / cloud.counts) for cloud in (src, ref)]
     context = {
         "single_stops": stops,
+        "src_hidden": np.log(src.seen.hidden + 0.03),
+        "ref_hidden": np.log(ref.seen.hidden + 0.03),
         "sparser": max(sparseness),
         "denser": min(sparseness),
         "smaller_area": np.log(len(src)),
@@ -89,6 +92,7 @@ def _surfaces(there: Tally, back: Tally, src_area: int, ref_area: int) -> dict[s
     noise = [side.sums["roughness"] / (side.counts[:, INLIERS, 0].sum(axis=1) + 1) for side in (there, back)]
     ratios = {
         "src_covered": own_inliers[0] / src_area,
+        "src_left": 1.05 - np.minimum(own_inliers[0] / src_area, 1),
         "ref_covered": own_inliers[1] / ref_area,
         "clutter": sums["clutter"] + FEW,
         "novel_runs": sums["novel_runs"] + 0.3,

@@ -62,17 +62,17 @@ def sample_merits(own: Cloud, rows: np.ndarray, other: Cloud, weights: np.ndarra
 
 @helper
 def _outcome(point: Vector, normal: Vector, j: int, other: Surface, seen: Visibility) -> int:
-    past_edge = Outcome.UNSEEN.value
     if j >= 0:
         gap, theirs = sub(row(other.points, j), point), row(other.normals, j)
         off, parallel = abs(dot(gap, theirs)), abs(dot(normal, theirs)) > MIN_FACING
         if dot(gap, gap) - off * off < 1.0:
             inlier = Outcome.TIGHT.value + (off > TIGHT_GAP) + (off > CLOSE_GAP)
             return Outcome.OFFSET.value if off > LOOSE_GAP else inlier if parallel else Outcome.CROSSING.value
-        past_edge = Outcome.CONTINUING.value if parallel & (off < LOOSE_GAP) else Outcome.BESIDE.value
+        if parallel & (off < LOOSE_GAP):  # perhaps a gap between sparse points, through which rays seem to pass
+            return Outcome.CONTINUING.value
     depth = clearance(seen, point)
-    hidden = (BEHIND_DEPTHS[0] < -depth) & (-depth < BEHIND_DEPTHS[1]) & (j < 0)
-    elsewhere = Outcome.BEHIND.value if hidden else past_edge
+    hidden = (BEHIND_DEPTHS[0] < -depth) & (-depth < BEHIND_DEPTHS[1])
+    elsewhere = Outcome.BESIDE.value if j >= 0 else Outcome.BEHIND.value if hidden else Outcome.UNSEEN.value
     return Outcome.EXPOSED.value + (depth > FLOATING_DEPTH) if (depth > EXPOSED_DEPTH) & (depth < np.inf) else elsewhere
 
 

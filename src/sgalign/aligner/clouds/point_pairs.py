@@ -50,11 +50,11 @@ class PairTable(NamedTuple):
     """A key with more pairs than this says little and costs much, so it gets no vote."""
 
 
-def make_keypoints(points: np.ndarray, normals: np.ndarray, nodes: np.ndarray) -> Keypoints:
+def make_keypoints(points: np.ndarray, normals: np.ndarray, nodes: np.ndarray, partners: int = PARTNERS) -> Keypoints:
     order = np.argsort(points[:, 0], kind="stable")
     columns = np.ascontiguousarray(np.hstack([points, normals])[order].T, np.float32)
     squared = ((columns[:3, :: len(order) // 16 + 1, None] - columns[:3, None]) ** 2).sum(axis=0)
-    rank = min(PARTNERS, len(order) - 1)
+    rank = min(partners, len(order) - 1)
     reach = float(np.clip(np.sqrt(np.partition(squared, rank)[:, rank]).mean(), *REACH_LIMITS))
     return Keypoints(columns, nodes[order], np.searchsorted(columns[0], columns[0][:, None] + [-reach, reach]), reach)
 

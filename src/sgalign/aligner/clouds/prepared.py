@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sgalign.aligner.clouds.point_pairs import Keypoints, PairTable, make_keypoints, make_table
+from sgalign.aligner.clouds.point_pairs import PARTNERS, Keypoints, PairTable, make_keypoints, make_table
 from sgalign.geometry.compiled import lean_kernel
 from sgalign.geometry.frame import Frame, own_frame, read_only
 from sgalign.geometry.rigid import moved
@@ -71,7 +71,10 @@ class Cloud:
     @cached_property
     def keypoints(self) -> Keypoints:
         picks = self.sample(max(len(self) // SURFELS_PER_KEYPOINT, MIN_KEYPOINTS))
-        return make_keypoints(self.surface.points[picks], self.surface.normals[picks], self.surface.nodes[picks])
+        partners = PARTNERS * (1 + self.seen.single_stop)  # two stops far apart share only their sparse fringes
+        return make_keypoints(
+            self.surface.points[picks], self.surface.normals[picks], self.surface.nodes[picks], partners
+        )
 
     @cached_property
     def table(self) -> PairTable:

@@ -18,7 +18,7 @@ from sgalign.geometry import icp
 from sgalign.geometry.rigid import moved, scale_of
 
 FIRST_ROUND, LATER_ROUNDS = 32, 64  # anchors; the first round settles nine overlapping pairs in ten
-ANCHOR_BUDGET = 160
+ANCHOR_BUDGET = 96
 SAMPLES = 800  # surfels on which the best proposals are polished
 PATCH_RADIUS = 40.0  # about a room
 PATCHES_PER_ROOM, MAX_PATCHES = 8, 24  # patches per MAX_ROOM_AREA of source, since a small overlap must be hit
@@ -49,7 +49,7 @@ def propose(level: CloudLevel, effort: float, warp: np.ndarray | None) -> Iterat
     if level.hints.confine and warp is None:  # an anchor that falls outside the reference is wasted
         anchors = anchors[_admitted(level, keys, anchors).any(axis=(1, 2))]
     anchors = anchors[: max(round(ANCHOR_BUDGET * effort), 1)]
-    for batch in np.split(anchors, range(FIRST_ROUND, len(anchors), LATER_ROUNDS)):
+    for batch in np.split(anchors, range(FIRST_ROUND, len(anchors) - FIRST_ROUND // 2, LATER_ROUNDS)):
         yield _voted(level, keys, batch, probes, weights, warp)
         weights = NEUTRAL + (weights - NEUTRAL) * FADING
 

@@ -14,9 +14,8 @@ from sgalign.settings import Settings
 RUNG_0_M, RUNGS_PER_OCTAVE = 0.08, 3
 MOST_SURFELS = 2600  # of the smaller cloud: enough to show its shape, and few enough to search in milliseconds
 MAX_COMPROMISE = 3  # rungs by which a small cloud gives way to a large one, which shows it less finely
-AMPLE_POINTS = 3.0  # per voxel, for steady normals; that is worth up to half of the surfels
+STEADY_POINTS = 3.0  # per voxel, for steady normals; that is worth up to half of the surfels
 SEARCH_POINTS = 1.5  # per voxel, below which a cloud is dust at that size
-FINER_POINTS = 2.5  # per voxel, below which a finer level shows nothing new
 MAX_STEPS = 24  # along the ladder from any start: a cloud of copies of a few points never fills more voxels
 
 
@@ -49,7 +48,8 @@ def natural_rung(scene: Scene) -> int:
         _, width, length = np.sort(frame.high - frame.low) + 1e-9
         rung = rung_of(math.sqrt(length * max(width, length / 20) / MOST_SURFELS))
         most = min(
-            np.clip(len(scene.points) / AMPLE_POINTS, MOST_SURFELS / 2, MOST_SURFELS), len(scene.points) / SEARCH_POINTS
+            np.clip(len(scene.points) / STEADY_POINTS, MOST_SURFELS / 2, MOST_SURFELS),
+            len(scene.points) / SEARCH_POINTS,
         )
         rung += round(RUNGS_PER_OCTAVE * math.log2(surfel_count(scene, voxel_at(rung)) / most) / 2)  # as for a surface
         if surfel_count(scene, voxel_at(rung)) > most:
