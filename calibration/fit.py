@@ -79,7 +79,9 @@ def batch_outcomes(kind: Kind, data: Path, models: dict, node_model: Model, seed
     for example in kind.examples(data, seed):
         hints, folds = checked_hints(example.src, example.ref, **example.hints), folds_of(example.places)
         for left_out, key in [("kind of place", example.family)] + [("place", min(folds))] * (len(folds) == 1):
-            found = align_geometric(example.src, example.ref, Settings(), hints, kind.using(models[key], node_model))
+            found = align_geometric(
+                example.src, example.ref, Settings(), hints, kind.using(models.get(key, models[None]), node_model)
+            )
             right = bool(found.hypotheses) and example.error(found.hypotheses[0].T_ref_from_src) < 1
             outcomes.append(
                 (left_out, example.family, example.relation == "overlap", found.reason is None, right, found.confidence)
@@ -118,7 +120,7 @@ def fit(pool: Executor, kind: Kind, data: Path, pairs: int) -> None:
     save(f"{kind.stages.name}_pose", calibrated(whole, *scaling))
     save(f"{kind.stages.name}_nodes", node_model)
 
-    models = {key: calibrated(model, *scaling) for key, model in zip(subsets, others, strict=True)}
+    models = {key: calibrated(model, *scaling) for key, model in zip([None, *subsets], [whole, *others], strict=True)}
     seeds = range(2 * batches, round((2 + TEST_SHARE) * batches))
     report(
         [
