@@ -21,8 +21,18 @@ import click
 import numpy as np
 from scale import measured
 
-from sgalign import Scene, align, changes, locate, mosaic, save
-from sgalign.synthetic import disguise, make_building, make_pair, make_rescan, make_room, object_map, overlapping_views
+from sgalign import Prior, Scene, align, changes, locate, mosaic, save
+from sgalign.synthetic import (
+    disguise,
+    make_building,
+    make_pair,
+    make_rescan,
+    make_room,
+    object_map,
+    overlapping_views,
+    places,
+    sensors,
+)
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
@@ -59,6 +69,32 @@ def trees(count: int, related: bool = True) -> list[Scene]:
     return twice(forest(rng, count), 0.1) if related else [forest(rng, count), forest(rng, count)]
 
 
+def lidar_scans(related: bool = True) -> list[Scene]:
+    rng = np.random.default_rng(SEED)
+    streets, rays = [places.make_street(rng) for _ in range(2)], sensors.spinning_lidar(64, steps=2000)
+    scans = [
+        street.scan(street.walk[stop], rays, 100, rng)
+        for street, stop in ((streets[0], 70), (streets[not related], 80))
+    ]
+    return [disguise(Scene.from_points(scan.points), rng, 0.02).scene for scan in scans]
+
+
+def repeating_place() -> list[Scene]:
+    rng = np.random.default_rng(SEED)
+    place = places.make_repeating(rng, SEED, oddities_per_bay=1.5)
+    range_m = np.ptp(place.walk[:, 0]) / 8
+    scans = [
+        place.scan(place.walk[first : first + 20 : 4], sensors.all_round(8000, rng), range_m, rng) for first in (30, 40)
+    ]
+    return [disguise(scan, rng, 0.01).scene for scan in scans]
+
+
+def placed_pair() -> list[Scene]:
+    """In one frame, so that the identity is a good prior."""
+    pair = make_pair(SEED)
+    return [pair.src.transformed(pair.T_ref_from_src), pair.ref]
+
+
 def fragments(rooms: int) -> list[Scene]:
     return [view.scene for room in range(rooms) for view in overlapping_views(make_room(SEED + room), room, 6)]
 
@@ -75,14 +111,19 @@ def visits(points_per_m2: int) -> list[Scene]:
 CASES: list[Case] = [
     ("align", "two sweeps of a room", room_pair, False),
     ("align", "sweeps of unrelated rooms", partial(room_pair, related=False), False),
+    ("align --prior", "two sweeps of a room", placed_pair, False),
+    ("align --scale free", "two sweeps of a room", room_pair, False),
+    ("align --scale free", "sweeps of unrelated rooms", partial(room_pair, related=False), False),
+    ("align --scale free", "1 million points a side", partial(dense_room, 10**6), False),
+    ("align", "two LiDAR scans", lidar_scans, False),
+    ("align", "LiDAR scans of unrelated streets", partial(lidar_scans, related=False), False),
+    ("align", "two walks through a place that repeats", repeating_place, False),
     ("align", "1 million points a side", partial(dense_room, 10**6), False),
     ("align", "10 million points a side", partial(dense_room, 10**7), True),
     ("align", "a room and a 100-room building", partial(room_and_building, 100), True),
     ("align", "two 100-room buildings", lambda: twice(make_building(SEED, 100, loop=True).scene, 0.01), True),
     ("align", "a room's objects", lambda: twice(object_map(make_room(SEED)), 0.05), False),
     ("align", "500 trees", partial(trees, 500), False),
-    ("align", "800 trees", partial(trees, 800), False),
-    ("align", "800 trees, unrelated", partial(trees, 800, related=False), False),
     ("align", "5,000 trees", partial(trees, 5000), True),
     ("align", "5,000 trees, unrelated", partial(trees, 5000, related=False), True),
     ("mosaic", "6 fragments", partial(fragments, 1), False),
@@ -94,6 +135,8 @@ CASES: list[Case] = [
 ]
 CALLS: dict[str, Callable[[list[Scene]], Any]] = {
     "align": lambda scenes: align(*scenes),
+    "align --prior": lambda scenes: align(*scenes, prior=Prior(np.eye(4), 0.3, 5)),
+    "align --scale free": lambda scenes: align(*scenes, scale="free"),
     "mosaic": mosaic,
     "locate": lambda scenes: locate(scenes[0], scenes[1:]),
     "changes": lambda scenes: changes(*scenes),
@@ -115,7 +158,9 @@ def time_case(call: str, scenes: list[Scene]) -> str:
         paths = [Path(name, f"{number}.sgscene") for number in range(len(scenes))]
         for scene, path in zip(scenes, paths, strict=True):
             save(scene, path)
-        command = measured(call, *paths, *(("--out", Path(name, "out")) if call == "mosaic" else ()))
+        np.savetxt(prior := Path(name, "prior.txt"), np.eye(4))
+        values = {"mosaic": ("--out", Path(name, "out")), "align --prior": (prior, "--sigma", 0.3, 5)}
+        command = measured(*call.split(), *values.get(call, ()), *paths)
     return f"{api_ms(call, scenes):,.1f} | {command}"
 
 

@@ -39,10 +39,9 @@ def search(
 
 def _search_level(stages: Stages, level: Level, found: list[Candidate], effort: float) -> list[Candidate]:
     suppression, repeats, hopped = Suppression(level.samples), stages.repeats(level), list[Candidate]()
+    count = round(EXAMINED_PER_ROUND * (2 if len(repeats) else max(level.effort, 1)))
     for poses, merits in _proposals(stages, level, effort * level.effort, bool(found)):
-        chosen = suppression.pick(
-            poses, merits, round(EXAMINED_PER_ROUND * (2 if len(repeats) else max(level.effort, 1)))
-        )
+        chosen = suppression.pick(poses, merits, count)
         found = distinct(found + examine(stages, level, poses[chosen]))
         for _ in range(MAX_HOPS if len(repeats) else 0):
             if not found or found[0] in hopped or found[0].level is not level:

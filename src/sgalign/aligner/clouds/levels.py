@@ -21,10 +21,8 @@ MIN_SURFELS = 150
 MAX_NODE_PAIRS = 10**8
 MAX_SEARCH_SURFELS, MAX_FINISH_SURFELS = 400_000, 60_000  # of the source, beyond which no finer level is taken
 COARSER_RUNGS, COARSER_EFFORT, LEAST_COARSER_SURFELS = 2, 0.9, 400  # a second try, for noisy or distorted scans
-AMPLE_POINTS, ENOUGH_POINTS = (
-    10.0,
-    6.5,
-)  # per voxel of the source: from which half the size is worth its time, and works
+AMPLE_POINTS = 10.0  # per voxel of the source: from this many, half the size is worth its time
+ENOUGH_POINTS = 6.5  # and from this many, it still forms surfaces
 SPARSER_REFERENCE = 0.35  # the reference needs only this share of that
 USUAL_POINTS, MAX_EFFORT = 15_000, 3.0  # a cloud that took longer to prepare is worth a longer search
 SCALE_STEPS = (0, 1, -1, 2, -2, 3, -3, 4, -4, 5, -5, 6, -6)  # the maps' areas may differ eightfold
@@ -111,26 +109,17 @@ def _can_halve(src: Scene, ref: Scene, level: Level[Cloud], most_surfels: int, p
 def _scale_guesses(src: Scene, ref: Scene, settings: Settings) -> Iterator[tuple[float, float]]:
     """A voxel size for each cloud. First both get as many surfels; then one or the other is taken to be the larger."""
     own, theirs = resolution.natural_voxel_m(src), resolution.natural_voxel_m(ref)
-    for step in SCALE_STEPS:
-        voxels_m = own * SCALE_STEP ** min(step, 0), theirs * SCALE_STEP ** min(-step, 0)
-        growth = 1.0 if settings.voxel_m is None else settings.voxel_m / voxels_m[1]
-        while (
-            settings.voxel_m is None
-            and growth < SCALE_STEP ** abs(step)
-            and not all(
-                resolution.supports(scene, growth * voxel_m, resolution.SEARCH_POINTS)
-                for scene, voxel_m in zip((src, ref), voxels_m, strict=True)
-            )
+    for step in SCALE_STEPS[: math.ceil(len(SCALE_STEPS) * settings.effort)]:
+        voxels_m = np.array([own, theirs]) * SCALE_STEP ** np.minimum([step, -step], 0)
+        if settings.voxel_m is not None:
+            voxels_m *= settings.voxel_m / voxels_m[1]
+        for _ in range(abs(step) if settings.voxel_m is None else 0):  # back up to what the sparser one supports
+            if not all(map(resolution.supports, (src, ref), voxels_m, [resolution.SEARCH_POINTS] * 2)):
+                voxels_m *= SCALE_STEP
+        if min(map(resolution.surfel_count, (src, ref), voxels_m)) >= MIN_SURFELS and all(
+            map(resolution.fits, (src, ref), voxels_m)
         ):
-            growth *= SCALE_STEP
-        if (
-            min(
-                resolution.surfel_count(scene, growth * voxel_m)
-                for scene, voxel_m in zip((src, ref), voxels_m, strict=True)
-            )
-            >= MIN_SURFELS
-        ):
-            yield growth * voxels_m[0], growth * voxels_m[1]
+            yield float(voxels_m[0]), float(voxels_m[1])
 
 
 def _level(src: Cloud, ref: Cloud, affinity: Affinity, hints: Hints, effort: float) -> CloudLevel:
