@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from shapes import error_m, forest, objects_at, objects_where
 
-from sgalign import Scene, Settings, align, load
-from sgalign.geometry.rigid import inverse, rotation_vectors, scaling
+from sgalign import Prior, Scene, Settings, align, load
+from sgalign.geometry.rigid import inverse, make_pose, rotation_vectors, scaling
 from sgalign.synthetic import disguise, make_room, object_map
 from sgalign.synthetic.sites import SITE_KINDS, Design, make_site
 
@@ -62,6 +62,17 @@ def test_five_car_parks_get_no_pose_among_them_and_the_reason_gives_the_step():
     refusals = [align(disguise(a, 0, 0.05).scene, disguise(b, 1, 0.05).scene).reason for a, b in combinations(parks, 2)]
     assert all(refusals)
     assert sum("repeats every" in reason for reason in refusals) >= 5
+
+
+def test_on_a_lattice_without_jitter_only_a_prior_or_a_known_object_gives_the_pose():
+    orchard = objects_at(4.0 * np.indices((14, 8, 1)).reshape(3, -1).T, "tree")
+    src, ref = (disguise(objects_where(orchard, abs(orchard.centres[:, 0] - x) < 20), x, 0.05) for x in (18, 34))
+    T, names = ref.T_from(src), [{true: shown for shown, true in view.true_ids.items()} for view in (src, ref)]
+    assert align(src.scene, ref.scene).T_ref_from_src is None
+    prior = Prior(T @ make_pose(translation=np.array([0.3, -0.2, 0.1])), 0.3, 0.5)
+    assert error_m(align(src.scene, ref.scene, prior=prior), T, src.scene) < 0.1
+    known = [(names[0][node], names[1][node]) for node in (33, 46, 74)]
+    assert error_m(align(src.scene, ref.scene, matches=known), T, src.scene) < 0.1
 
 
 def test_boxes_tell_the_bays_of_a_lattice_apart():

@@ -1,6 +1,6 @@
 """Whether a rigid pose is the right kind of answer: the fit is allowed to stretch, mirror and bend."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -70,7 +70,9 @@ def deformation(stages: Stages, found: list[Candidate], first: Level, plausible:
     telling &= mirrors | (np.abs(np.linalg.det(trials) / np.linalg.det(best.T) - 1) > 3 * LEAST_STRETCH) & (
         not level.hints.free_scale
     )
-    winner = max(scored(stages, level, trials[telling]), key=lambda candidate: candidate.log_odds, default=None)
+    # Hints that confine the pose vouch for no mirror image: on a lattice one may overlap more, far outside them.
+    unconfined = replace(level, hints=replace(level.hints, prior=None, matches=())) if level.hints.confine else level
+    winner = max(scored(stages, unconfined, trials[telling]), key=lambda candidate: candidate.log_odds, default=None)
     if winner is not None and winner.log_odds > max(min(best.log_odds, 5) - 1, 1):
         mirrored = bool(np.linalg.det(winner.T) < 0)
         T = winner.T[None]
