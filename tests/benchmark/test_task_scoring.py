@@ -7,7 +7,7 @@ from scipy.spatial.transform import Rotation
 from sgalign import Alignment, Match, Scene, align
 from sgalign.benchmark.running.changes import score_changes
 from sgalign.benchmark.running.mosaics import score_mosaic
-from sgalign.benchmark.storing.cases import Change, Truth
+from sgalign.benchmark.storing.cases import TrueChanges, Truth
 from sgalign.geometry.rigid import inverse, make_pose
 from sgalign.synthetic import make_room, overlapping_views
 
@@ -32,7 +32,7 @@ def test_changes_are_counted_against_the_record():
     shifted = grid + np.outer(np.isin(list(labels), [1, 3, 36]), [0.4, 0.3, 0])
     before = Scene.from_objects(list(labels), grid, labels)
     after = Scene.from_objects(np.delete(list(labels), 20), np.delete(shifted, 20, axis=0), labels)
-    change = Change(moved={1: None, 2: None}, nonrigid=(36,), removed=(21,))
+    change = TrueChanges(moved={1: None, 2: None}, nonrigid=(36,), removed=(21,))
     truth = Truth(np.eye(4).tolist(), {node: (node,) for node in after.ids}, (), b"", 1.0, change=change)
     found = Alignment(after.ids, before.ids, np.zeros((35, 36)), tuple(Match(i, i, 1) for i in after.ids), np.eye(4))
 
@@ -54,6 +54,6 @@ def test_a_turn_that_leaves_an_object_looking_the_same_is_a_right_motion(monkeyp
     T = make_pose(turn, table.centres[0] - turn @ table.centres[0])
     move = SimpleNamespace(before_id=1, after_id=1, angle_deg=turn_deg, T_after_from_before=T)
     monkeypatch.setattr("sgalign.tasks.changes", lambda *_, **__: SimpleNamespace(moved=[move], removed=()))
-    change = Change({1: np.eye(4).tolist()}, (), (), {1: turns}, up=(0, 1, 0))
+    change = TrueChanges({1: np.eye(4).tolist()}, (), (), {1: turns}, up=(0, 1, 0))
     truth = Truth(np.eye(4).tolist(), {1: (1,)}, (), b"", 1.0, change=change)
     assert score_changes(table, table, refusing(table, table), truth)["right_motions"] == (right, 1)

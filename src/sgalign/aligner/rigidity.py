@@ -23,7 +23,7 @@ SETTLING_STEPS = 6  # refinements that take a scale from clearly off to its true
 PATCHES, LEAST_PATCH = 6, 8  # into which the source is cut to let it bend, and the samples that each needs
 PATCH_OVERLAP = 1.4  # a patch is refined with a margin of its neighbours
 FITTING_SHARE = 0.6  # of the best patch's merit per sample: a patch with less has only slid somewhere
-LEAST_MISFIT = 0.05  # of the merit: a bent map is contradicted by more
+LEAST_MISFIT = 0.03  # of the merit: a bent map is contradicted by more
 
 
 @dataclass(frozen=True)

@@ -17,13 +17,13 @@ EXAMINED_PER_ROUND = 3  # the best proposal and two rivals; where the place repe
 DECISIVE = 0.985  # most true pairs pass this chance, and hardly any wrong pose does
 PROMISING = 0.02  # the chance that some candidate is right, from which a closer look pays
 MAX_HOPS = 4  # per round: from the best pose to a better one of its repeats, and so on
-MAX_CANDIDATES, CARRIED = 24, 10  # that are kept, and that go on to a finer level
+MAX_CANDIDATES, CARRIED = 24, 10  # that are kept, and that go on to the next level
 
 
 def search(
     stages: Stages, src: Scene, ref: Scene, affinity: Affinity, hints: Hints, settings: Settings
 ) -> Iterator[list[Candidate]]:
-    """The distinct candidates, best first; and again after each finer level, which has the last word on them."""
+    """The distinct candidates, best first; and again after each next level, which has the last word on them."""
     found: list[Candidate] = []
     for level in stages.prepare(src, ref, affinity, hints, settings):
         if is_decisive(found := _search_level(stages, level, found, settings.effort)):
@@ -31,10 +31,11 @@ def search(
     yield found
     while found and not is_decisive(found):
         promising = chances(found).sum() > PROMISING or len(stages.repeats(found[0].level)) > 0
-        if (finer := stages.finer(src, ref, found[0].level, settings, promising)) is None:
+        if (following := stages.next_level(src, ref, found[0].level, settings, promising)) is None:
             return
-        carried = finer.own_poses(np.array([candidate.T_ref_from_src for candidate in found[:CARRIED]]))
-        yield (found := _search_level(stages, finer, distinct(examine(stages, finer, carried)), settings.effort))
+        level = following
+        carried = level.own_poses(np.array([candidate.T_ref_from_src for candidate in found[:CARRIED]]))
+        yield (found := _search_level(stages, level, distinct(examine(stages, level, carried)), settings.effort))
 
 
 def _search_level(stages: Stages, level: Level, found: list[Candidate], effort: float) -> list[Candidate]:

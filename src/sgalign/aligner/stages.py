@@ -32,7 +32,7 @@ class Stages:
     """Why the scenes cannot be compared at all."""
     prepare: Callable[[Scene, Scene, Affinity, Hints, Settings], Iterator[Level]]
     """The levels to search, one after the other, until a pose is decisive. Their candidates compete."""
-    finer: Callable[[Scene, Scene, AnyLevel, Settings, bool], Level | None]
+    next_level: Callable[[Scene, Scene, AnyLevel, Settings, bool], Level | None]
     """The level to go on to, if any, given whether some pose so far is promising."""
     propose: Callable[[AnyLevel, float, np.ndarray | None], Iterator[Proposals]]
     """Batches for an effort, the likeliest first. With a warp, each pose first mirrors or scales the source by it."""

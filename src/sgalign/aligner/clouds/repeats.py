@@ -18,7 +18,7 @@ SAMPLES = 300
 
 
 @dataclass(frozen=True, eq=False)
-class Repeats:
+class SelfAlignments:
     poses: np.ndarray
     """Each with its inverse; none in an ordinary place."""
     share: float
@@ -29,10 +29,10 @@ class Repeats:
     """Per surfel, from 0 to 1: that no self-alignment reproduces it; and how regularly they contradict it."""
 
 
-_found: WeakKeyDictionary[Cloud, Repeats] = WeakKeyDictionary()
+_found: WeakKeyDictionary[Cloud, SelfAlignments] = WeakKeyDictionary()
 
 
-def repeats_of(cloud: Cloud) -> Repeats:
+def repeats_of(cloud: Cloud) -> SelfAlignments:
     if cloud not in _found:
         quick = _self_align(cloud, *QUICK)
         _found[cloud] = _self_align(cloud, *THOROUGH) if quick.share > REPEATING else quick
@@ -44,7 +44,7 @@ def novelty_of(src: Cloud, ref: Cloud) -> np.ndarray:
     return repeats_of(src).novelty if len(repeats_of(ref).poses) else np.zeros((len(src), 2), np.float32)
 
 
-def _self_align(cloud: Cloud, anchor_count: int, pose_count: int) -> Repeats:
+def _self_align(cloud: Cloud, anchor_count: int, pose_count: int) -> SelfAlignments:
     samples, probes, weights = cloud.sample(SAMPLES), cloud.sample(PROBES), np.full((1, 1), NEUTRAL, np.float32)
     keys = cloud.keypoints._replace(nodes=np.zeros_like(cloud.keypoints.nodes))  # by shape alone, as if unlabelled
     table = cloud.table._replace(partner_nodes=np.zeros_like(cloud.table.partner_nodes))
@@ -75,4 +75,4 @@ def _self_align(cloud: Cloud, anchor_count: int, pose_count: int) -> Repeats:
     novelty[rows, 0] = detail * 0.25**reproduced
     novelty[rows, 1] = detail * (contradicted / (contradicted + reproduced + 1)) ** 2
     misfit = (contradicted @ detail + 1) / (reproduced @ detail + 1)
-    return Repeats(poses[(shares > share / 3) & (share > REPEATING)], share, misfit, novelty)
+    return SelfAlignments(poses[(shares > share / 3) & (share > REPEATING)], share, misfit, novelty)

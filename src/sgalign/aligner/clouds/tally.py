@@ -12,7 +12,7 @@ from sgalign.geometry.surface import Surface
 from sgalign.geometry.vectors import add, dot, place, row, scale_of, scaled, sub, turn
 
 CLASSES = ("plain", "detail", "rough", "novel", "odd")
-"""A surfel is shared among the first three by its shape; the last two are those of `Repeats.novelty`."""
+"""A surfel is shared among the first three by its shape; the last two are those of `SelfAlignments.novelty`."""
 RUN = 0.8  # surfels are in space-filling order, so this memory makes a mean over about five neighbours
 CONSTRAINTS = 600  # surfels from which the stiffness of the fit is estimated
 

@@ -95,7 +95,7 @@ def shift_density(noise: Noise, across: Any, through: Any, slack: Any) -> Any:
 
 
 def crowd_density(layout: Layout, objects: Any, noise: Noise) -> np.ndarray:
-    """Keypoints per unit volume around some objects. On a plane or along a line, chance hits are that much likelier."""
+    """Objects per unit volume around some objects. On a plane or along a line, chance hits are that much likelier."""
     least, middle, most = (axis[layout.sites.keypoints[objects]] for axis in layout.crowds.T.astype(np.float32))
     across, through = (SIGMA_PER_MEDIAN * noise.across) ** 2, (SIGMA_PER_MEDIAN * noise.through) ** 2
     volume = np.sqrt(math.tau**3 * (least + through)) * np.sqrt((middle + across) * (most + across))

@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from sgalign.aligner.objects.chance import Surprise
-from sgalign.aligner.objects.layout import NEIGHBOURS, Keypoints, warped
+from sgalign.aligner.objects.layout import NEIGHBOURS, Constellation, warped
 from sgalign.aligner.objects.pairing import STEP, Pairing
 from sgalign.geometry.compiled import helper, lean_kernel
 from sgalign.geometry.icp import RIGID
@@ -63,7 +63,7 @@ def _outward_steps(pairing: Pairing) -> np.ndarray:
 
 
 def seed_poses(
-    src: Keypoints, ref: Keypoints, weights: Surprise, seeds: np.ndarray, up: np.ndarray
+    src: Constellation, ref: Constellation, weights: Surprise, seeds: np.ndarray, up: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each seed's best pose, and its support: 0 where there is none. Given each map's `up`, that is the only axis."""
     poses, supports, most = np.empty((len(seeds), 4, 4)), np.zeros(len(seeds)), SRC_NEIGHBOURS * NEIGHBOURS
@@ -72,12 +72,14 @@ def seed_poses(
 
 
 @helper
-def _weight(src: Keypoints, ref: Keypoints, weights: Surprise, i: int, j: int) -> float:
+def _weight(src: Constellation, ref: Constellation, weights: Surprise, i: int, j: int) -> float:
     return weights.table[weights.rows[src.objects[i]], weights.columns[ref.objects[j]]]
 
 
 @helper
-def _list_candidates(src: Keypoints, ref: Keypoints, weights: Surprise, i: int, j: int, listed: np.ndarray) -> int:
+def _list_candidates(
+    src: Constellation, ref: Constellation, weights: Surprise, i: int, j: int, listed: np.ndarray
+) -> int:
     count = 0
     for a in range(min(SRC_NEIGHBOURS, src.neighbours.shape[1])):
         distance = src.distances[i, a]
@@ -121,8 +123,8 @@ def _coordinates(point: Vector, axis: Vector, x_axis: Vector, y_axis: Vector) ->
 
 @lean_kernel
 def _seed_poses(
-    src: Keypoints,
-    ref: Keypoints,
+    src: Constellation,
+    ref: Constellation,
     weights: Surprise,
     seeds: np.ndarray,
     up: np.ndarray,

@@ -21,7 +21,7 @@ SIGNED = 5  # neighbours in a signature
 MAX_SAMPLES = 4096
 
 
-class Keypoints(NamedTuple):
+class Constellation(NamedTuple):
     """The objects with their duplicates merged, sorted by x."""
 
     centres: np.ndarray
@@ -50,7 +50,7 @@ class Sites(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Layout:
     sites: Sites
-    keypoints: Keypoints
+    keypoints: Constellation
     crowds: np.ndarray
     """Per keypoint, the mean square offset of its nearest neighbours along their principal axes, the least first."""
     has_boxes: bool
@@ -93,7 +93,7 @@ class Layout:
         )
 
 
-def warped(keypoints: Keypoints, warp: np.ndarray) -> Keypoints:
+def warped(keypoints: Constellation, warp: np.ndarray) -> Constellation:
     return keypoints._replace(centres=moved(warp, keypoints.centres), distances=scale_of(warp) * keypoints.distances)
 
 
@@ -110,7 +110,7 @@ def _prepare(scene: Scene) -> Layout:
     noise_m = NOISE_PER_SPACING * (_spacing(distances_m) or 1.0)  # objects on one spot fit any unit
     centres = centres_m / noise_m
     keypoints, owners = _merged(
-        Keypoints(centres[by_x], by_x, neighbours, distances_m / noise_m), label_codes(scene)[0]
+        Constellation(centres[by_x], by_x, neighbours, distances_m / noise_m), label_codes(scene)[0]
     )
 
     crowd = keypoints.centres[keypoints.neighbours[:, :CROWD]] - keypoints.centres[:, None]
@@ -129,7 +129,7 @@ def _spacing(distances: np.ndarray) -> float:
     return float((medians[rank - 1 :] * rank / np.arange(rank, len(medians) + 1)).max())
 
 
-def _merged(objects: Keypoints, labels: np.ndarray) -> tuple[Keypoints, np.ndarray]:
+def _merged(objects: Constellation, labels: np.ndarray) -> tuple[Constellation, np.ndarray]:
     """The keypoints, and for each of the scene's objects its own."""
     labels, own = labels[objects.objects], np.arange(len(labels))
     close = objects.distances < np.where(labels[objects.neighbours] == labels[:, None], DUPLICATE, RELABELLED)
@@ -142,7 +142,9 @@ def _merged(objects: Keypoints, labels: np.ndarray) -> tuple[Keypoints, np.ndarr
     means = np.column_stack([np.bincount(groups, axis) for axis in objects.centres.T]) / np.bincount(groups)[:, None]
     by_x = np.argsort(means[:, 0])
     owners[objects.objects] = np.argsort(by_x)[groups]
-    return Keypoints(means[by_x], objects.objects[leaders[by_x]], *nearest_neighbours(means[by_x], NEIGHBOURS)), owners
+    return Constellation(
+        means[by_x], objects.objects[leaders[by_x]], *nearest_neighbours(means[by_x], NEIGHBOURS)
+    ), owners
 
 
 def _boxes(scene: Scene, noise_m: float) -> np.ndarray:

@@ -14,7 +14,7 @@ from sgalign.aligner.objects.chance import (
     shift_density,
     trusting,
 )
-from sgalign.aligner.objects.layout import Keypoints, Layout, Sites
+from sgalign.aligner.objects.layout import Constellation, Layout, Sites
 from sgalign.aligner.objects.neighbours import cells_around
 from sgalign.geometry.compiled import helper, lean_kernel
 from sgalign.geometry.icp import SYSTEM_SHAPE, add_constraint, clear, take_step
@@ -107,7 +107,7 @@ def _partner(
 
 
 @helper
-def _surrounded(keypoints: Keypoints, nearest: int, point: Vector) -> float:
+def _surrounded(keypoints: Constellation, nearest: int, point: Vector) -> float:
     """How far the nearest keypoint's neighbours reach towards the point, as a squared share of the way."""
     origin, furthest = row(keypoints.centres, nearest), 0.0
     way = sub(point, origin)
@@ -118,7 +118,7 @@ def _surrounded(keypoints: Keypoints, nearest: int, point: Vector) -> float:
 
 @lean_kernel
 def _pair_up(
-    own: Sites, other: Sites, keypoints: Keypoints, surprise: Surprise, poses: np.ndarray, found: Pairs
+    own: Sites, other: Sites, keypoints: Constellation, surprise: Surprise, poses: np.ndarray, found: Pairs
 ) -> None:
     for h in range(len(poses)):
         for k in range(len(found.objects)):

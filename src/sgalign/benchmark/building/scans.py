@@ -31,7 +31,7 @@ class Scan:
     """What could be read of one scan. Every part is in the scan's own frame."""
 
     name: str
-    rescan: rscan.Rescan | None = None
+    rescan: rscan.RescanRecord | None = None
     """How it relates to the room's reference, unless it is that reference or nothing is known."""
     cloud: Scene | None = None
     track: Track | None = None
@@ -200,8 +200,8 @@ def _bare_name(path: Path) -> str:
 def _generated_room(number: int, recipe: Recipe) -> ScannedRoom:
     name = f"generated-{recipe.seed}-{number:05}"
     visits = make_rescan(recipe.rng(name))
-    moves = tuple(rscan.Move(node, node, motion, 0) for node, motion in visits.moved.items())
-    rescan = rscan.Rescan(f"{name}-rescan", np.eye(4), moves, (), visits.removed)
+    moves = tuple(rscan.RecordedMove(node, node, motion, 0) for node, motion in visits.moved.items())
+    rescan = rscan.RescanRecord(f"{name}-rescan", np.eye(4), moves, (), visits.removed)
     return ScannedRoom(
         name,
         [

@@ -8,9 +8,9 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from sgalign.benchmark.building.scans import Scan
-from sgalign.benchmark.storing.cases import Change, Matrix, Truth
+from sgalign.benchmark.storing.cases import Matrix, TrueChanges, Truth
 from sgalign.geometry.rigid import inverse, moved
-from sgalign.io.datasets.rscan import Rescan
+from sgalign.io.datasets.rscan import RescanRecord
 from sgalign.synthetic.cutting import Excerpt
 
 SAME_SURFACE_M = 0.05  # two scans of one surface agree about this well
@@ -33,7 +33,7 @@ class Shown:
 class Revisit:
     """How a rescan, which gives a pair its source, relates to the reference scan."""
 
-    rescan: Rescan
+    rescan: RescanRecord
     T_reference_from_rescan: np.ndarray
     ambiguity: tuple[frozenset[int], ...]
     counterparts: np.ndarray
@@ -108,7 +108,7 @@ def _partners(src: Excerpt, ref: Excerpt, revisit: Revisit | None) -> tuple[dict
     return partners, present
 
 
-def _change(src: Shown, ref: Shown, revisit: Revisit) -> Change:
+def _change(src: Shown, ref: Shown, revisit: Revisit) -> TrueChanges:
     def nodes(view: Excerpt, objects: tuple[int, ...]) -> tuple[int, ...]:
         return tuple(node for node in view.scene.ids if not view.identities[node].isdisjoint(objects))
 
@@ -122,4 +122,4 @@ def _change(src: Shown, ref: Shown, revisit: Revisit) -> Change:
             symmetries.update(dict.fromkeys(own, TURNS_BY_SYMMETRY[move.symmetry]))
     nonrigid, removed = nodes(src.view, revisit.rescan.nonrigid), nodes(ref.view, revisit.rescan.removed)
     up = tuple(ref.T_view_from_scan[:3, 2].tolist()) if symmetries else None
-    return Change(motions, nonrigid, removed, symmetries, up)
+    return TrueChanges(motions, nonrigid, removed, symmetries, up)

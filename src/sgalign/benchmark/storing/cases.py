@@ -10,7 +10,7 @@ Matrix = list[list[float]]
 MIN_NODE_POINTS = 50  # the paper's bar: a smaller object is no node
 
 
-class Change(msgspec.Struct, frozen=True, omit_defaults=True):
+class TrueChanges(msgspec.Struct, frozen=True, omit_defaults=True):
     """What happened between the reference scan (before) and the rescan (after), in the ids of the pair."""
 
     moved: dict[int, Matrix | None]
@@ -41,7 +41,7 @@ class Truth(msgspec.Struct, frozen=True, omit_defaults=True):
     """The scan that the reference was cut from."""
     whole_pose: Matrix | None = None
     """From that scan's frame to the reference's."""
-    change: Change | None = None
+    change: TrueChanges | None = None
     tolerance_m: float | None = None
     """The RMSE below which a pose is right, where that is not the paper's."""
     information: Matrix | None = None

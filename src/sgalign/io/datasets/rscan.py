@@ -42,7 +42,7 @@ class Graph:
 
 
 @dataclass(frozen=True, eq=False)
-class Move:
+class RecordedMove:
     reference_id: int
     rescan_id: int
     T_rescan_from_reference: np.ndarray | None
@@ -51,11 +51,11 @@ class Move:
 
 
 @dataclass(frozen=True, eq=False)
-class Rescan:
+class RescanRecord:
     scan: str
     T_reference_from_rescan: np.ndarray | None
     """None in the test rooms, whose ground truth is withheld."""
-    moved: tuple[Move, ...]
+    moved: tuple[RecordedMove, ...]
     nonrigid: tuple[int, ...]
     removed: tuple[int, ...]
 
@@ -65,7 +65,7 @@ class Room:
     reference: str
     split: str
     """train, validation or test"""
-    rescans: tuple[Rescan, ...]
+    rescans: tuple[RescanRecord, ...]
     ambiguity: tuple[frozenset[int], ...]
     """Groups of objects that cannot be told apart."""
 
@@ -274,10 +274,10 @@ def _rooms(path: Path, stamp: tuple[int, int]) -> tuple[Room, ...]:
     )
 
 
-def _rescan(entry: _Rescan) -> Rescan:
+def _rescan(entry: _Rescan) -> RescanRecord:
     rigid = [_Rigid(item, item) if isinstance(item, int) else item for item in entry.rigid]
-    moved = tuple(Move(r.instance_reference, r.instance_rescan, _pose(r.transform), r.symmetry) for r in rigid)
-    return Rescan(entry.reference, _pose(entry.transform), moved, entry.nonrigid, entry.removed)
+    moved = tuple(RecordedMove(r.instance_reference, r.instance_rescan, _pose(r.transform), r.symmetry) for r in rigid)
+    return RescanRecord(entry.reference, _pose(entry.transform), moved, entry.nonrigid, entry.removed)
 
 
 def _swappable(swaps: list[_Swap]) -> frozenset[int]:

@@ -64,7 +64,7 @@ def rejoined(words: list[str]) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Layout:
+class TableLayout:
     """Where a table's data starts, and by position what its columns are."""
 
     delimiter: str
@@ -85,7 +85,7 @@ class Layout:
 class Cells:
     """The columns that a layout uses, as text, less comments, totals, empty rows and the header's repeats."""
 
-    def __init__(self, content: bytes, layout: Layout) -> None:
+    def __init__(self, content: bytes, layout: TableLayout) -> None:
         self.layout = layout
         used = sorted({0, *layout.centre, *layout.ids, *layout.label, *layout.sizes, *layout.features})
         table, lines = _split(content, layout, used)
@@ -127,7 +127,7 @@ class Cells:
             raise InputError(f"line {self.lines[row]}, column {self.layout.names[column]}: {cell!r} {complaint}")
 
 
-def _split(content: bytes, layout: Layout, used: list[int]) -> tuple[pa.Table, np.ndarray]:
+def _split(content: bytes, layout: TableLayout, used: list[int]) -> tuple[pa.Table, np.ndarray]:
     """The rows, and the line of each. Those of another width than the table come last."""
     if layout.delimiter == SPACES:  # Arrow takes every space for a separator
         content = content.replace(b"\t", b" ")
@@ -160,7 +160,7 @@ def _split(content: bytes, layout: Layout, used: list[int]) -> tuple[pa.Table, n
     return pa.concat_tables([table, mended]), np.append(np.delete(lines, odd_lines - layout.first_line), odd_lines)
 
 
-def _fitted(line: int, row: str, layout: Layout) -> list[str]:
+def _fitted(line: int, row: str, layout: TableLayout) -> list[str]:
     """A row of another width than the table, brought to that width where that loses nothing."""
     width, spaced = len(layout.names), layout.delimiter == SPACES
     cells = [cell for _, cells in split_rows([row], layout.delimiter) for cell in cells]

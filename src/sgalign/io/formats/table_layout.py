@@ -8,7 +8,7 @@ import numpy as np
 
 from sgalign.errors import InputError
 from sgalign.io.fields import INSTANCE_NAMES, LABEL_NAMES, chosen, named, plain_name
-from sgalign.io.formats.cells import COMMENT_MARKS, SPACES, Layout, Row, any_number, number, rejoined, split_rows
+from sgalign.io.formats.cells import COMMENT_MARKS, SPACES, Row, TableLayout, any_number, number, rejoined, split_rows
 from sgalign.io.loaded import IN_DEGREES, METRES_PER_UNIT, Choices
 
 DELIMITERS = ("\t", ";", ",", "|", SPACES)  # the comma comes late, since it may be a decimal mark
@@ -30,7 +30,7 @@ FEWEST_TELLING_ROWS = 100  # so many values that all lie within 1 are normals, c
 NAME_THEM = "add a header, or name the columns as in --columns id,score,x,y,z"
 
 
-def find_layout(lines: list[str], choices: Choices, xyz_first: bool) -> Layout:
+def find_layout(lines: list[str], choices: Choices, xyz_first: bool) -> TableLayout:
     """`xyz_first` says that the file's format puts the coordinates before any other fractions."""
     tables = {delimiter: split_rows(lines, delimiter) for delimiter in DELIMITERS}
     counts = {delimiter: sum(_count_numbers(cells) for _, cells in rows) for delimiter, rows in tables.items()}
@@ -63,7 +63,7 @@ def _decimal_mark(cells: list[str], delimiter: str) -> str:
     raise InputError(f"the comma in {with_comma!r} may mark decimals or thousands; save with decimal points")
 
 
-def _from_header(rows: list[Row], delimiter: str) -> Layout | None:
+def _from_header(rows: list[Row], delimiter: str) -> TableLayout | None:
     """The header is the last row above the numbers that names x and y. Under it may stand units, or a count."""
     layout = None
     for line, cells in rows:
@@ -82,7 +82,7 @@ def _from_header(rows: list[Row], delimiter: str) -> Layout | None:
     return layout
 
 
-def _from_names(names: list[str], delimiter: str, first_line: int) -> Layout | None:
+def _from_names(names: list[str], delimiter: str, first_line: int) -> TableLayout | None:
     plain = [plain_name(UNIT_SUFFIX.sub("", name)) for name in names]
 
     def columns(options: tuple[tuple[str, ...], ...]) -> tuple[int, ...]:
@@ -101,11 +101,13 @@ def _from_names(names: list[str], delimiter: str, first_line: int) -> Layout | N
     ids = tuple(map(names.index, named(names, (*INSTANCE_NAMES, "id", "nodeid"))))
     label = tuple(map(names.index, named(names, (*LABEL_NAMES, "description"))[:1]))
     features = tuple(column for column, name in enumerate(plain) if FEATURE_NAME.fullmatch(name))
-    layout = Layout(delimiter, first_line, tuple(names), centre, ids=ids, label=label, sizes=sizes, features=features)
+    layout = TableLayout(
+        delimiter, first_line, tuple(names), centre, ids=ids, label=label, sizes=sizes, features=features
+    )
     return replace(layout, units=min(units, default=None))
 
 
-def _from_values(rows: list[Row], delimiter: str, given: tuple[str, ...], xyz_first: bool) -> Layout:
+def _from_values(rows: list[Row], delimiter: str, given: tuple[str, ...], xyz_first: bool) -> TableLayout:
     rows = [(line, cells) for line, cells in rows if not cells[0].startswith(COMMENT_MARKS) or cells[0] == "#N/A"]
     spoken = [(line, rejoined(cells) if delimiter == SPACES else cells) for line, cells in rows]
     numeric = [(line, cells) for line, cells in spoken if _count_numbers(cells) >= 2]
@@ -133,7 +135,7 @@ def _from_values(rows: list[Row], delimiter: str, given: tuple[str, ...], xyz_fi
     numbers = [column for column in whole if column in others and (column < centre[0] or len(others) <= 2)]
     ids = tuple(column for column in numbers if len(set(values[column])) == len(values[column]) > 1)[:1]
     label = tuple(column for column in (*texts, *numbers) if column not in ids)[:1]
-    return Layout(delimiter, first_line, tuple(map(str, range(1, width + 1))), centre, True, ids=ids, label=label)
+    return TableLayout(delimiter, first_line, tuple(map(str, range(1, width + 1))), centre, True, ids=ids, label=label)
 
 
 def _coordinates(values: dict[int, np.ndarray], whole: list[int], xyz_first: bool) -> tuple[int, ...]:

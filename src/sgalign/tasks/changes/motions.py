@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 
 from sgalign.geometry.rigid import angle_deg, inverse, make_pose, rmse_m
 from sgalign.scene import Scene
-from sgalign.tasks.changes.scans import Scan, spacing_m
+from sgalign.tasks.changes.scans import PlacedScan, spacing_m
 
 TURNS = 12  # starts about each axis; ICP recovers the 15 degrees that may be left
 COARSE_SPREADS = 0.4  # the voxel for the search, so that an object is about ten across; the finish takes half
@@ -63,7 +63,7 @@ class Sightings:
         spread_m = max(np.sqrt(np.linalg.eigvalsh(np.cov(scene.points.T))[-1]) for scene in scenes)
 
         def refined(motions: np.ndarray, voxel_m: float, samples: int) -> np.ndarray:
-            old, new = (Scan(scene, max(voxel_m, self.near_m), np.eye(4)) for scene in scenes)
+            old, new = (PlacedScan(scene, max(voxel_m, self.near_m), np.eye(4)) for scene in scenes)
             return old.refined(np.arange(0, len(old.points), 1 + len(old.points) // samples), new, motions, SCALES)
 
         rough = refined(np.array([still, *self._starts(axes)]), COARSE_SPREADS * spread_m, 2 * ROUGH_SAMPLES)

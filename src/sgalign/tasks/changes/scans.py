@@ -44,7 +44,7 @@ class Objects:
         return np.sqrt(np.abs(np.linalg.eigvalsh(samples.transpose(0, 2, 1) @ samples / SIZE_SAMPLES)))
 
 
-class Scan:
+class PlacedScan:
     """A prepared cloud, asked in metres. `T` takes the scene into the frame that both scans share."""
 
     def __init__(self, scene: Scene, voxel_m: float, T: np.ndarray) -> None:
@@ -58,7 +58,7 @@ class Scan:
     def tree(self) -> cKDTree:
         return cKDTree(self.points, balanced_tree=False, compact_nodes=False)
 
-    def refined(self, surfels: np.ndarray, other: Scan, motions: np.ndarray, scales: np.ndarray) -> np.ndarray:
+    def refined(self, surfels: np.ndarray, other: PlacedScan, motions: np.ndarray, scales: np.ndarray) -> np.ndarray:
         """Each of the motions after ICP of these surfels onto the other scan."""
         poses = other.T_voxels_from_common @ motions @ self.T_common_from_voxels
         poses = refine(self.cloud.surface, surfels, other.cloud.surface, poses, scales)

@@ -26,7 +26,7 @@ from sgalign.tasks.changes.candidates import (
     unpaired,
 )
 from sgalign.tasks.changes.motions import SCALES, Sightings, main_axes
-from sgalign.tasks.changes.scans import Objects, Scan, spacing_m
+from sgalign.tasks.changes.scans import Objects, PlacedScan, spacing_m
 from sgalign.tasks.changes.warp import Warp
 from sgalign.tasks.scenes import label_hashes
 
@@ -75,7 +75,7 @@ def compare_surfaces(before: Scene, after: Scene, T: np.ndarray, matches: Pairs,
     """`T` takes `before` onto `after`, in whose frame all is measured."""
     objects, counts = (Objects(before), Objects(after)), (len(before.ids), len(after.ids))
     voxel_m = settings.voxel_m or _voxel_m(voxel_m_for((before, after), settings), objects)
-    scans = Scan(before, voxel_m, T), Scan(after, voxel_m, np.eye(4))
+    scans = PlacedScan(before, voxel_m, T), PlacedScan(after, voxel_m, np.eye(4))
     warp, tolerance_m = _warp(*scans)
     old = _side(before, objects[0], T, scans[1], warp, tolerance_m, counts[1])
     new = _side(after, objects[1], np.eye(4), scans[0], warp.reversed(), tolerance_m, counts[0])
@@ -138,7 +138,7 @@ def _voxel_m(aligners_m: float, both: tuple[Objects, Objects]) -> float:
     return min(aligners_m, float(max(wanted_m)))
 
 
-def _warp(old: Scan, new: Scan) -> tuple[Warp, float]:
+def _warp(old: PlacedScan, new: PlacedScan) -> tuple[Warp, float]:
     """How the scans are bent against each other, and how closely their surfaces then agree."""
     every = 1 + len(old.points) // WARP_SAMPLES
     points, normals = old.points[::every], old.normals[::every]
@@ -154,7 +154,7 @@ def _warp(old: Scan, new: Scan) -> tuple[Warp, float]:
 
 
 def _side(
-    scene: Scene, objects: Objects, T: np.ndarray, other: Scan, warp: Warp, tolerance_m: float, others: int
+    scene: Scene, objects: Objects, T: np.ndarray, other: PlacedScan, warp: Warp, tolerance_m: float, others: int
 ) -> _Side:
     count, voxel_m = len(scene.ids), other.cloud.voxel_m
     sampled = np.minimum(objects.counts, SAMPLES)
@@ -188,7 +188,7 @@ def _side(
 
 
 def _moves(
-    asked: Pairs, old: _Side, new: _Side, scans: tuple[Scan, Scan], T: np.ndarray, warp: Warp
+    asked: Pairs, old: _Side, new: _Side, scans: tuple[PlacedScan, PlacedScan], T: np.ndarray, warp: Warp
 ) -> tuple[Candidates, np.ndarray]:
     """Register each pair of sightings. Those that the motion explains no better than standing still drop out."""
     voxel_m, axes = scans[0].cloud.voxel_m, main_axes(scans[1].normals)
