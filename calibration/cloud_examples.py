@@ -9,6 +9,7 @@ import numpy as np
 from examples import Example, Rng, make_example, pick
 from kinds import Kind
 from network import Recipe
+from records import Record
 from room_examples import generated_rooms, labelled, near, real_rooms, whole_rooms
 
 from sgalign import Scene
@@ -195,11 +196,19 @@ FAMILIES = {
 }
 """Each source of examples, with its share."""
 
-KIND = Kind(
-    CLOUDS,
-    FAMILIES,
-    CONTRADICTIONS,
-    26_000,
-    Recipe((32, 16), 4, 3000, 256, 0.4, 0.2, True, SUPPORTS),
-    Recipe((24, 8), 1, 4000, 1024, 0.02, 0.03, False),
-)
+
+def emphasis(record: Record) -> int:
+    """Real rooms count twice, or generated ones would teach that a smooth, plain overlap is never to be trusted.
+
+    Their overlaps without labels count twice again: those have only their shape to go by, and are the least certain.
+    Parts of a repeating place that share nothing count thrice, as along a corridor most pairs of stretches are such.
+    """
+    if record.family == "repeating":
+        return 1 if record.relation == "overlap" else 3
+    unlabelled_overlap = record.relation == "overlap" and record.values[0, record.names.index("labelled")] == 0
+    return (4 if unlabelled_overlap else 2) if record.family == "real rooms" else 1
+
+
+POSE_RECIPE = Recipe((64, 32), 4, 3000, 256, 0.4, 0.2, True, SUPPORTS, ("repeats", "single_stops", "labelled"))
+NODE_RECIPE = Recipe((24, 8), 1, 4000, 1024, 0.02, 0.03, False)
+KIND = Kind(CLOUDS, FAMILIES, CONTRADICTIONS, 26_000, POSE_RECIPE, NODE_RECIPE, emphasis)

@@ -110,7 +110,7 @@ def save(name: str, model: Model) -> None:
 
 
 def fit(pool: Executor, kind: Kind, data: Path, pairs: int) -> None:
-    train, batches = partial(fit_model, falling=kind.contradictions, recipe=kind.pose_recipe), pairs // BATCH
+    train, batches = kind.pose_model, pairs // BATCH
     first = train(collect(pool, kind, data, UNDECIDED, range(round(FIRST_SHARE * batches)))[0])
     poses, nodes = collect(pool, kind, data, first, range(batches, 2 * batches))
     subsets = {fold: [r for r in poses if fold not in folds_of(r.places)] for fold in range(FOLDS)}

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import numpy as np
 from examples import Example, Rng, pick
-from network import Recipe
+from network import Recipe, fit_model
+from records import Record
 
 from sgalign.aligner.score import Model
 from sgalign.aligner.stages import Stages
@@ -24,10 +25,16 @@ class Kind:
     pairs: int
     pose_recipe: Recipe
     node_recipe: Recipe
+    emphasis: Callable[[Record], int] = lambda record: 1
+    """How many times a record counts in the fit of the pose model."""
 
     def examples(self, data: Path, seed: int) -> Iterator[Example]:
         rng = np.random.default_rng(seed)
         return islice(pick(rng, self.families)(data, rng), BATCH)
+
+    def pose_model(self, records: list[Record]) -> Model:
+        repeated = [record for record in records for _ in range(self.emphasis(record))]
+        return fit_model(repeated, self.contradictions, self.pose_recipe)
 
     def using(self, pose_model: Model, node_model: Model = UNDECIDED) -> Stages:
         return replace(

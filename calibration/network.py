@@ -13,6 +13,7 @@ from sgalign.aligner.score import Model
 SEEN_PERCENT = 0.05  # a measurement is clipped to all but this much at either end of its range
 NEAR_MISS = 1.6  # limits; a pose that is wrong by less is too like a right one to teach much
 NEAR_MISS_WEIGHT = 0.3
+GATE_GAIN = 5.0
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class Recipe:
     """Whether the rows of a record exclude each other."""
     rising: tuple[str, ...] = ()
     """Measurements that can never lower the log odds."""
+    gates: tuple[str, ...] = ()
+    """Measurements that say which kind of pair this is. Magnified, they can switch units on and off."""
 
 
 def fit_model(records: list[Record], falling: Collection[str], recipe: Recipe) -> Model:
@@ -38,7 +41,10 @@ def fit_model(records: list[Record], falling: Collection[str], recipe: Recipe) -
     names, values = records[0].names, np.concatenate([record.values for record in records])
     low, high = np.percentile(values, [SEEN_PERCENT, 100 - SEEN_PERCENT], axis=0)
     values = values.clip(low, high)
-    mean, spread = values.mean(axis=0), values.std(axis=0) + 0.05
+    mean, spread = (
+        values.mean(axis=0),
+        (values.std(axis=0) + 0.05) / np.where(np.isin(names, recipe.gates), GATE_GAIN, 1),
+    )
     x, errors = (
         torch.tensor((values - mean) / spread, dtype=torch.float32),
         torch.tensor(np.concatenate([r.errors for r in records])),

@@ -14,7 +14,8 @@ from sgalign.scene import Scene
 from sgalign.settings import Settings
 
 EXAMINED_PER_ROUND = 3  # the best proposal and two rivals; where the place repeats, twice as many
-DECISIVE = 0.985  # most true pairs pass this chance, and hardly any wrong pose does
+DECISIVE = 0.97  # most true pairs pass this chance, and hardly any wrong pose does
+SETTLED = 0.9  # once the search is spent, a closer look seldom overturns a pose of this chance
 PROMISING = 0.02  # the chance that some candidate is right, from which a closer look pays
 MAX_HOPS = 4  # per round: from the best pose to a better one of its repeats, and so on
 MAX_CANDIDATES, CARRIED = 24, 10  # that are kept, and that go on to the next level
@@ -29,7 +30,7 @@ def search(
         if is_decisive(found := _search_level(stages, level, found, settings.effort)):
             break
     yield found
-    while found and not is_decisive(found):
+    while found and not is_decisive(found, SETTLED):
         promising = chances(found).sum() > PROMISING or len(stages.repeats(found[0].level)) > 0
         if (following := stages.next_level(src, ref, found[0].level, settings, promising)) is None:
             return
@@ -56,8 +57,8 @@ def _search_level(stages: Stages, level: Level, found: list[Candidate], effort: 
     return found
 
 
-def is_decisive(found: list[Candidate]) -> bool:
-    return bool(found) and found[0].measured("constraint") > 0 and chances(found)[0] > DECISIVE
+def is_decisive(found: list[Candidate], least: float = DECISIVE) -> bool:
+    return bool(found) and found[0].measured("constraint") > 0 and chances(found)[0] > least
 
 
 def chances(found: list[Candidate]) -> np.ndarray:

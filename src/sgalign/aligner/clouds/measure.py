@@ -23,8 +23,7 @@ SHAPES = slice(3)  # the classes that add up to a whole surfel
 _SHARES = [f"{kind}_{outcome.name.lower()}" for outcome in list(Outcome)[:-1] for kind in CLASSES]
 
 CONTRADICTIONS = (
-    *(f"{kind}_{outcome}" for kind in CLASSES for outcome in ("exposed", "floating")),
-    *(f"{kind}_{outcome}" for kind in ("plain", "detail") for outcome in ("offset", "crossing")),
+    *(f"{kind}_{outcome}" for kind in CLASSES for outcome in ("offset", "crossing", "exposed", "floating")),
     *(
         "src_left",
         "odd_miss_runs",
