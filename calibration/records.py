@@ -41,7 +41,9 @@ def records_of(example: Example, stages: Stages) -> tuple[list[Record], list[Rec
         stages.src_is_larger(src, ref, hints, settings),
     )
     inputs = (ref, src, affinity.swapped(), hints.swapped()) if swapped else (src, ref, affinity, hints)
-    after_levels = [found for found in search(stages, *inputs, settings) if found]
+    after_levels = [
+        found for found in search(stages, *inputs[:2], stages.prepare(*inputs, settings), settings) if found
+    ]
     poses, nodes = [], []
     for found in after_levels:
         errors = np.array([example.error(inverse(c.T_ref_from_src) if swapped else c.T_ref_from_src) for c in found])

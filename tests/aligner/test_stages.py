@@ -184,7 +184,7 @@ def test_trust_in_labels_fades_from_round_to_round(level_and_truth, monkeypatch)
         return vote(keys, anchors, ref, table, weights, admitted)
 
     monkeypatch.setattr("sgalign.aligner.clouds.propose.vote", spy)
-    list(CLOUDS.propose(level_and_truth[0], 1.0, None))
+    list(CLOUDS.propose(level_and_truth[0], 2.0, None))
     assert len(spreads) > 2 and (np.diff(spreads) < 0).all()
 
 

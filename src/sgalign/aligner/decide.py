@@ -13,7 +13,7 @@ from sgalign.scene import Scene
 
 RIVAL_SHARE = 0.2  # a second pose with this much of the best one's chance makes the choice a toss
 WORTH_NAMING = 0.2  # the chance that some pose is right, above which a refusal has a cause other than the overlap
-PLAIN_SHIFT_DEG = 10.0
+PLAIN_SHIFT_DEG, SLIDE = 10.0, 8.0  # a plain shift by fewer units than this is a slide along a wall, and no repeat
 FLAT = 0.15  # a map lies flat if its spread along z is under this share of its spread across
 UNITS = {"feet": 1 / 0.3048, "inches": 1 / 0.0254, "centimetres": 100.0, "millimetres": 1000.0}
 UNITS_TOLERANCE = 0.04
@@ -121,7 +121,8 @@ def _turned_over(src: Scene, ref: Scene, T: np.ndarray, deformation: Deformation
 
 def _repeating(best: Candidate, repeats: np.ndarray, rivals: tuple[np.ndarray, np.ndarray] | None, src: Scene) -> str:
     """Names the shortest plain shift under which the place repeats, or else the least turn."""
-    steps = [(angle_deg(S), best.level.resolution_m * float(np.linalg.norm(S[:3, 3]))) for S in repeats]
+    unit_m = best.level.resolution_m
+    steps = [(angle_deg(S), unit_m * float(np.linalg.norm(S[:3, 3]))) for S in repeats]
     if rivals is not None:
         steps.append(
             (
@@ -129,7 +130,10 @@ def _repeating(best: Candidate, repeats: np.ndarray, rivals: tuple[np.ndarray, n
                 float(np.linalg.norm(moved(rivals[0] - rivals[1], src.vertices.mean(axis=0)))),
             )
         )
-    turn_deg, shift_m = min(steps, key=lambda step: (step[0] // PLAIN_SHIFT_DEG, step[1]))
+    turn_deg, shift_m = min(
+        steps,
+        key=lambda step: (step[0] < PLAIN_SHIFT_DEG and step[1] < SLIDE * unit_m, step[0] // PLAIN_SHIFT_DEG, step[1]),
+    )
     how = (
         f"repeats every {shift_m:.2g} m"
         if turn_deg < PLAIN_SHIFT_DEG

@@ -18,6 +18,10 @@ REFLECTIONS = np.array([[-1, 1, 1], [1, -1, 1], [1, 1, -1], [-1, -1, -1]])
 CLEAR_SHARE, CLEAR_SIGMAS = 0.15, 3.0  # a fit is clearly better by this share of the merit and these standard errors
 AMPLE_SHARE, AMPLE_BENT_SHARE = 0.25, 2.0  # or by this share alone: a few objects never show so many errors
 CLEAR_MOVE = 1.8  # tolerances; a deformation that moves the pose by less needs more than that share
+SWEEPING_GAIN, LEAST_MOVE = (
+    0.3,
+    0.2,
+)  # per sample, more than any sensor's own distortion costs; then this move is enough
 LEAST_STRETCH = 0.025
 SETTLING_STEPS = 6  # refinements that take a scale from clearly off to its true value
 PATCHES, LEAST_PATCH = 6, 8  # into which the source is cut to let it bend, and the samples that each needs
@@ -47,6 +51,9 @@ def deformation(stages: Stages, found: list[Candidate], first: Level, plausible:
     Other poses are sought at the `first` level, since a search at a finer one finds less.
     """
     best, level = found[0], found[0].level
+    if level.resolution_m > first.resolution_m:  # a coarser level overlooks too much
+        T = stages.refine(first, first.own_poses(best.T_ref_from_src)[None], None, False)[0]
+        best, level = replace(best, level=first, T=T, log_odds=scored(stages, first, T[None])[0].log_odds), first
     rigid, trials = stages.merits(level, best.T[None])[0], stages.refine(level, best.T[None], None, True)
     scale = scale_of(level.scene_poses(trials[0]))
     if plausible:
@@ -90,6 +97,8 @@ def _clearly_better(
 ) -> bool:
     """Every real sensor distorts a little. So the less a deformation moves the pose, the more it must explain."""
     gains, earned = merits - than, than.clip(0).sum()
+    if gains.mean() > SWEEPING_GAIN and tolerances_moved > LEAST_MOVE and len(gains) > PATCHES * LEAST_PATCH:
+        return True
     beyond_doubt = min(CLEAR_SIGMAS * np.sqrt(gains @ gains), max(ample_share * earned, CLEARLY_BETTER))
     return bool(gains.sum() > max(CLEAR_SHARE * max(1, CLEAR_MOVE / (tolerances_moved + 1e-6)) * earned, beyond_doubt))
 

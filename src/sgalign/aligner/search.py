@@ -1,12 +1,10 @@
 """Rounds of proposing, measuring and scoring, until one pose is decisive or the budget is spent."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from sgalign.aligner.affinity import Affinity
 from sgalign.aligner.candidates import Candidate, Suppression, distinct
-from sgalign.aligner.hints import Hints
 from sgalign.aligner.level import ROUGH, Level
 from sgalign.aligner.score import shares
 from sgalign.aligner.stages import Proposals, Stages
@@ -15,18 +13,18 @@ from sgalign.settings import Settings
 
 EXAMINED_PER_ROUND = 3  # the best proposal and two rivals; where the place repeats, twice as many
 DECISIVE = 0.97  # most true pairs pass this chance, and hardly any wrong pose does
-SETTLED = 0.9  # once the search is spent, a closer look seldom overturns a pose of this chance
+SETTLED = 0.6  # a closer look is for doubtful poses: the model has met few others there, and underrates them
 PROMISING = 0.02  # the chance that some candidate is right, from which a closer look pays
 MAX_HOPS = 4  # per round: from the best pose to a better one of its repeats, and so on
 MAX_CANDIDATES, CARRIED = 24, 10  # that are kept, and that go on to the next level
 
 
 def search(
-    stages: Stages, src: Scene, ref: Scene, affinity: Affinity, hints: Hints, settings: Settings
+    stages: Stages, src: Scene, ref: Scene, levels: Iterable[Level], settings: Settings
 ) -> Iterator[list[Candidate]]:
     """The distinct candidates, best first; and again after each next level, which has the last word on them."""
     found: list[Candidate] = []
-    for level in stages.prepare(src, ref, affinity, hints, settings):
+    for level in levels:
         if is_decisive(found := _search_level(stages, level, found, settings.effort)):
             break
     yield found

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import tee
 
 import numpy as np
 
@@ -45,13 +46,14 @@ def weigh(stages: Stages, src: Scene, ref: Scene, affinity: Affinity, hints: Hin
         return Weighed([], False, Verdict(np.empty(0), obstacle))
     swapped = stages.src_is_larger(src, ref, hints, settings)
     inputs = (ref, src, affinity.swapped(), hints.swapped()) if swapped else (src, ref, affinity, hints)
-    after_levels = list(search(stages, *inputs, settings))
-    weighed = Weighed(found := after_levels[-1], swapped, Verdict(np.empty(0), NOTHING_FOUND))
+    levels, first_levels = tee(stages.prepare(*inputs, settings))
+    *_, found = search(stages, *inputs[:2], levels, settings)
+    weighed = Weighed(found, swapped, Verdict(np.empty(0), NOTHING_FOUND))
     if not found:
         return weighed
     likely, repeats = stages.pose_model.ceiling * chances(found), stages.repeats(found[0].level)
     plausible = likely.sum() > min(WORTH_NAMING, settings.min_confidence)
-    deformed = deformation(stages, found, after_levels[0][0].level, plausible)
+    deformed = deformation(stages, found, found[0].level if hints.free_scale else next(first_levels), plausible)
     deformed = replace(deformed, scale=1 / deformed.scale) if swapped else deformed
     verdict = decide(src, ref, weighed.poses, found[0], likely, deformed, repeats, settings.min_confidence)
     return replace(weighed, verdict=verdict)
