@@ -148,12 +148,13 @@ def test_the_callers_viewpoint_decides_what_was_seen_empty():
     lamp = 0.25 * lamp / np.linalg.norm(lamp, axis=1, keepdims=True) + (*room.points[:, :2].mean(axis=0), 1.6)
     before = Scene.from_points([*room.points, *lamp], [*room.instance_ids, *[999] * len(lamp)], room.labels)
 
-    def removed(viewpoint):
+    def chance_of_removal(viewpoint):
         after = Scene.from_points(room.points, room.instance_ids, room.labels, viewpoints=viewpoint)
-        return changes(before, after, alignment=taken_as_aligned(before, after)).removed
+        found = changes(before, after, alignment=taken_as_aligned(before, after))
+        return sum(change.confidence for change in found.likely + found.unsure if change.before_id == 999)
 
-    assert removed(lamp.mean(axis=0) + np.array([1, 0, 0.3])) == (999,)
-    assert removed(lamp.mean(axis=0) - np.array([0, 0, 4])) == ()  # from under the floor
+    assert chance_of_removal(lamp.mean(axis=0) + np.array([1, 0, 0.3])) > 0.9
+    assert chance_of_removal(lamp.mean(axis=0) - np.array([0, 0, 4])) < 0.7  # from under the floor
 
 
 @pytest.mark.parametrize("factor", [0.04, 20])

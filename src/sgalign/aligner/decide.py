@@ -120,20 +120,17 @@ def _turned_over(src: Scene, ref: Scene, T: np.ndarray, deformation: Deformation
 
 
 def _repeating(best: Candidate, repeats: np.ndarray, rivals: tuple[np.ndarray, np.ndarray] | None, src: Scene) -> str:
-    """Names the shortest plain shift under which the place repeats, or else the least turn."""
+    """Names the turn between two rivals; else the shortest plain shift under which the place repeats, or a turn."""
     unit_m = best.level.resolution_m
     steps = [(angle_deg(S), unit_m * float(np.linalg.norm(S[:3, 3]))) for S in repeats]
+    steps = [(turn, shift) for turn, shift in steps if turn > PLAIN_SHIFT_DEG or shift > SLIDE * unit_m] or steps
     if rivals is not None:
-        steps.append(
-            (
-                angle_deg(inverse(rivals[0]) @ rivals[1]),
-                float(np.linalg.norm(moved(rivals[0] - rivals[1], src.vertices.mean(axis=0)))),
-            )
+        turn_deg, gap = (
+            angle_deg(inverse(rivals[0]) @ rivals[1]),
+            moved(rivals[0] - rivals[1], src.vertices.mean(axis=0)),
         )
-    turn_deg, shift_m = min(
-        steps,
-        key=lambda step: (step[0] < PLAIN_SHIFT_DEG and step[1] < SLIDE * unit_m, step[0] // PLAIN_SHIFT_DEG, step[1]),
-    )
+        steps = [*(steps if turn_deg < PLAIN_SHIFT_DEG else ()), (turn_deg, float(np.linalg.norm(gap)))]
+    turn_deg, shift_m = min(steps, key=lambda step: (step[0] // PLAIN_SHIFT_DEG, step[1]))
     how = (
         f"repeats every {shift_m:.2g} m"
         if turn_deg < PLAIN_SHIFT_DEG

@@ -18,10 +18,8 @@ REFLECTIONS = np.array([[-1, 1, 1], [1, -1, 1], [1, 1, -1], [-1, -1, -1]])
 CLEAR_SHARE, CLEAR_SIGMAS = 0.15, 3.0  # a fit is clearly better by this share of the merit and these standard errors
 AMPLE_SHARE, AMPLE_BENT_SHARE = 0.25, 2.0  # or by this share alone: a few objects never show so many errors
 CLEAR_MOVE = 1.8  # tolerances; a deformation that moves the pose by less needs more than that share
-SWEEPING_GAIN, LEAST_MOVE = (
-    0.3,
-    0.2,
-)  # per sample, more than any sensor's own distortion costs; then this move is enough
+SWEEPING_GAIN = 0.3  # per sample: more than any sensor's own distortion costs
+LEAST_MOVE = 0.2  # tolerances; with such a gain, this is enough
 LEAST_STRETCH = 0.025
 SETTLING_STEPS = 6  # refinements that take a scale from clearly off to its true value
 PATCHES, LEAST_PATCH = 6, 8  # into which the source is cut to let it bend, and the samples that each needs
