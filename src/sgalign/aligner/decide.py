@@ -7,13 +7,11 @@ import numpy as np
 from sgalign.aligner.candidates import Candidate
 from sgalign.aligner.hints import Hints
 from sgalign.aligner.rigidity import Deformation
-from sgalign.aligner.search import PROMISING
+from sgalign.aligner.search import PLAIN_SHIFT_DEG, PROMISING, SLIDE, is_contested
 from sgalign.geometry.rigid import angle_deg, inverse, moved, scale_of
 from sgalign.scene import Scene
 
-RIVAL_SHARE = 0.2  # a second pose with this much of the best one's chance makes the choice a toss
 WORTH_NAMING = 0.2  # the chance that some pose is right, above which a refusal has a cause other than the overlap
-PLAIN_SHIFT_DEG, SLIDE = 10.0, 8.0  # a plain shift by fewer units than this is a slide along a wall, and no repeat
 FLAT = 0.15  # a map lies flat if its spread along z is under this share of its spread across
 UNITS = {"feet": 1 / 0.3048, "inches": 1 / 0.0254, "centimetres": 100.0, "millimetres": 1000.0}
 UNITS_TOLERANCE = 0.04
@@ -66,7 +64,7 @@ def decide(
         return Verdict(np.zeros_like(chances), reason, scale)
     if best.measured("constraint") <= 0:
         return Verdict(np.zeros_like(chances), UNCONSTRAINED, scale)
-    if len(poses) > 1 and chances[1] > RIVAL_SHARE * chances[0] and min_confidence > 0 and chances.sum() > WORTH_NAMING:
+    if is_contested(chances) and min_confidence > 0 and chances.sum() > WORTH_NAMING:
         return Verdict(chances, _repeating(best, repeats, (poses[0], poses[1]), src), scale)
     if chances[0] >= min_confidence:
         return Verdict(chances, None, scale)

@@ -8,12 +8,16 @@ from sgalign.aligner.candidates import Candidate, Suppression, distinct
 from sgalign.aligner.level import ROUGH, Level
 from sgalign.aligner.score import shares
 from sgalign.aligner.stages import Proposals, Stages
+from sgalign.geometry.rigid import angle_deg
 from sgalign.scene import Scene
 from sgalign.settings import Settings
 
 EXAMINED_PER_ROUND = 3  # the best proposal and two rivals; where the place repeats, twice as many
 DECISIVE = 0.97  # most true pairs pass this chance, and hardly any wrong pose does
 SETTLED = 0.6  # a closer look is for doubtful poses: the model has met few others there, and underrates them
+SETTLED_AMONG_BAYS = 0.93
+RIVAL_SHARE = 0.2  # a second pose with this much of the best one's chance makes the choice a toss
+PLAIN_SHIFT_DEG, SLIDE = 10.0, 8.0  # a plain shift by fewer units than this is a slide along a wall, and no repeat
 PROMISING = 0.02  # the chance that some candidate is right, from which a closer look pays
 MAX_HOPS = 4  # per round: from the best pose to a better one of its repeats, and so on
 MAX_CANDIDATES, CARRIED = 24, 10  # that are kept, and that go on to the next level
@@ -28,8 +32,8 @@ def search(
         if is_decisive(found := _search_level(stages, level, found, settings.effort)):
             break
     yield found
-    while found and not is_decisive(found, SETTLED):
-        promising = chances(found).sum() > PROMISING or len(stages.repeats(found[0].level)) > 0
+    while found and not _is_settled(found, repeats := stages.repeats(found[0].level)):
+        promising = chances(found).sum() > PROMISING or len(repeats) > 0
         if (following := stages.next_level(src, ref, found[0].level, settings, promising)) is None:
             return
         level = following
@@ -53,6 +57,16 @@ def _search_level(stages: Stages, level: Level, found: list[Candidate], effort: 
         if is_decisive(found):
             break
     return found
+
+
+def _is_settled(found: list[Candidate], repeats: np.ndarray) -> bool:
+    """Whether no closer look is needed. The oddities that tell one bay from the next may show only there."""
+    has_bays = any(angle_deg(S) < PLAIN_SHIFT_DEG and np.linalg.norm(S[:3, 3]) > SLIDE for S in repeats)
+    return is_decisive(found, SETTLED_AMONG_BAYS if has_bays else SETTLED) and not is_contested(chances(found))
+
+
+def is_contested(chances: np.ndarray) -> bool:
+    return len(chances) > 1 and chances[1] > RIVAL_SHARE * chances[0]
 
 
 def is_decisive(found: list[Candidate], least: float = DECISIVE) -> bool:
