@@ -24,6 +24,17 @@ def chair(rng, x, y):
     return np.vstack([box(rng, (x, y, 0), (0.45, 0.45, 0.45)), box(rng, (x, y, 0.45), (0.45, 0.08, 0.45))])
 
 
+def half_room(rng):
+    """(label, points) of two walls and their furniture. With a copy turned by half they close a room."""
+    return [
+        ("wall", rectangle(rng, (-3, -2, 0), (6, 0, 0), (0, 0, 2.5))),
+        ("wall", rectangle(rng, (-3, -2, 0), (0, 4, 0), (0, 0, 2.5))),
+        ("cabinet", box(rng, (-2.9, -1.9, 0), (1.2, 0.5, 1.8))),
+        ("desk", box(rng, (0.5, -1.9, 0), (1.6, 0.7, 0.75))),
+        ("chair", chair(rng, 1, -1)),
+    ]
+
+
 def scene_of(parts):
     """From (label, points) pairs."""
     ids = np.repeat(np.arange(len(parts)) + 1, [len(points) for _, points in parts])

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from shapes import box, chair, error_m, forest, objects_at, objects_where, rectangle, scene_of
+from shapes import chair, error_m, forest, half_room, objects_at, objects_where, rectangle, scene_of
 
 from sgalign import Scene, align
 from sgalign.synthetic import disguise, make_building, make_pair, make_room, object_map, partial_view
@@ -133,14 +133,7 @@ def test_a_symmetric_room_gives_no_pose(seed, form):
     def room():
         parts = [("floor", rectangle(rng, (-3, -2, 0), (6, 0, 0), (0, 4, 0)))]
         for turn in ([1, 1, 1], [-1, -1, 1]):
-            half = [
-                ("wall", rectangle(rng, (-3, -2, 0), (6, 0, 0), (0, 0, 2.5))),
-                ("wall", rectangle(rng, (-3, -2, 0), (0, 4, 0), (0, 0, 2.5))),
-                ("cabinet", box(rng, (-2.9, -1.9, 0), (1.2, 0.5, 1.8))),
-                ("desk", box(rng, (0.5, -1.9, 0), (1.6, 0.7, 0.75))),
-                ("chair", chair(rng, 1, -1)),
-            ]
-            parts += [(label, points * turn) for label, points in half]
+            parts += [(label, points * turn) for label, points in half_room(rng)]
         return scene_of(parts)
 
     found, _ = align_views(room(), room(), seed, form)

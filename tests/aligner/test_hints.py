@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from shapes import box, chair, error_m, rectangle, scene_of
+from shapes import error_m, half_room, rectangle, scene_of
 
 from sgalign import InputError, Prior, align, save
 from sgalign.aligner import pipeline
@@ -23,13 +23,7 @@ def pair(request):
 def symmetric():
     """Two views of a room that is the same when turned by half."""
     rng = np.random.default_rng(0)
-    half = [
-        ("wall", rectangle(rng, (-3, -2, 0), (6, 0, 0), (0, 0, 2.5))),
-        ("wall", rectangle(rng, (-3, -2, 0), (0, 4, 0), (0, 0, 2.5))),
-        ("cabinet", box(rng, (-2.9, -1.9, 0), (1.2, 0.5, 1.8))),
-        ("desk", box(rng, (0.5, -1.9, 0), (1.6, 0.7, 0.75))),
-        ("chair", chair(rng, 1, -1)),
-    ]
+    half = half_room(rng)
     room = scene_of(
         [
             *half,

@@ -78,6 +78,9 @@ class Hints:
         """Whether they say where the source lies."""
         return self.prior is not None or bool(self.matches)
 
+    def unconfined(self) -> "Hints":
+        return replace(self, prior=None, matches=())
+
     def swapped(self) -> "Hints":
         return Hints(
             None if self.initial is None else inverse(self.initial),
@@ -103,7 +106,7 @@ def checked_hints(
     if scale not in ("fixed", "free"):
         raise InputError(f"scale must be 'fixed' or 'free', not {scale!r}")
     return Hints(
-        None if initial is None else _pose(initial, "initial", scale == "free"),
+        None if initial is None else checked_pose(initial, "initial", scale == "free"),
         None if up is None else _axes(up),
         None if prior is None else _belief(prior, scale == "free"),
         () if matches is None else _matches(src, ref, matches),
@@ -121,7 +124,7 @@ def _finite(values: ArrayLike | None, shapes: tuple[tuple[int, ...], ...], rule:
     return array
 
 
-def _pose(given: ArrayLike, name: str, free_scale: bool) -> np.ndarray:
+def checked_pose(given: ArrayLike, name: str, free_scale: bool) -> np.ndarray:
     rule = f"{name} must be a rigid 4x4 T_ref_from_src: a rotation, a translation in the last column, and 0 0 0 1 below"
     T = _finite(given, ((4, 4),), rule)
     left, stretches, right = np.linalg.svd(T[:3, :3])
@@ -148,7 +151,7 @@ def _belief(prior: Prior, free_scale: bool) -> PoseBelief:
     )
     if not isinstance(prior, Prior) or (prior.covariance is not None and prior.sigma_m is not None):
         raise InputError(rule)
-    T = _pose(prior.T_ref_from_src, "a prior's pose", free_scale)
+    T = checked_pose(prior.T_ref_from_src, "a prior's pose", free_scale)
     if prior.sigma_deg is None:
         covariance = _finite(prior.sigma_m if prior.covariance is None else prior.covariance, ((6, 6),), rule)
         slack = 1e-6 * np.abs(covariance).max()

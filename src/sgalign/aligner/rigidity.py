@@ -76,7 +76,7 @@ def deformation(stages: Stages, found: list[Candidate], first: Level, plausible:
         not level.hints.free_scale
     )
     # Hints that confine the pose vouch for no mirror image: on a lattice one may overlap more, far outside them.
-    unconfined = replace(level, hints=replace(level.hints, prior=None, matches=())) if level.hints.confine else level
+    unconfined = replace(level, hints=level.hints.unconfined()) if level.hints.confine else level
     winner = max(scored(stages, unconfined, trials[telling]), key=lambda candidate: candidate.log_odds, default=None)
     if winner is not None and winner.log_odds > max(min(best.log_odds, 5) - 1, 1):
         mirrored = bool(np.linalg.det(winner.T) < 0)

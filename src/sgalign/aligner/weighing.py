@@ -68,7 +68,7 @@ def reconsidered(
 ) -> Weighed:
     """After a refusal: whether the maps fit outside what the hints admit, or in other units."""
     if hints.confine:
-        return _unconfined(refused, weigh_with(replace(hints, prior=None, matches=()), settings), hints)
+        return _unconfined(refused, weigh_with(hints.unconfined(), settings), hints)
     if hints.free_scale or refused.verdict.chances.sum() > WORTH_NAMING or 1 / OTHER_GRAIN < grain_ratio < OTHER_GRAIN:
         return refused
     quick = replace(settings, effort=UNITS_EFFORT * settings.effort, voxel_m=None, centre_noise_m=None)

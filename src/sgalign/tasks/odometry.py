@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sgalign.aligner.hints import _pose
+from sgalign.aligner.hints import checked_pose
 from sgalign.errors import InputError
 from sgalign.geometry.rigid import adjoint, inverse, make_pose, moved, skew
 from sgalign.scene import Scene
@@ -80,6 +80,6 @@ def path_through(scenes: Sequence[Scene], poses: ArrayLike) -> list[Waypoint]:
 
 def _checked_pose(pose: ArrayLike, name: str) -> np.ndarray:
     try:
-        return _pose(pose, name, free_scale=False)
+        return checked_pose(pose, name, free_scale=False)
     except InputError as error:
         raise InputError(f"{name} must be a rigid 4x4 that takes the scene into the odometry's frame") from error
