@@ -16,23 +16,8 @@ if TYPE_CHECKING:
     from sgalign.scene import Scene
     from sgalign.settings import Settings
 
-AXES = {"x": (1.0, 0.0, 0.0), "y": (0.0, 1.0, 0.0), "z": (0.0, 0.0, 1.0)}
 MOST_MATCHES_SHOWN = 50
 SUFFIXES = {"merged": ".ply", "pose": ".txt", "matches": ".csv"}
-
-
-def _direction(context: click.Context, option: click.Parameter, text: str | None) -> tuple[float, ...] | None:
-    if text is None:
-        return None
-    if (axis := text.lower().lstrip("+-")) in AXES:
-        return tuple(-value if text.startswith("-") else value for value in AXES[axis])
-    try:
-        vector = tuple(map(float, text.replace(",", " ").split()))
-    except ValueError:
-        vector = ()
-    if len(vector) != 3 or not 0 < math.hypot(*vector) < math.inf:
-        raise click.BadParameter(f"{text!r} is no direction; give an axis such as z or -y, or three numbers as 0,0,1")
-    return vector
 
 
 def _id_pairs(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> list[tuple[int, int]]:
@@ -64,7 +49,7 @@ def _id_pairs(context: click.Context, option: click.Parameter, texts: tuple[str,
     help="Two objects known to be the same. Repeatable.",
 )
 @click.option("--scale", type=click.Choice(["fixed", "free"]), default="fixed", help="Whether to solve for it too.")
-@click.option("--up", callback=_direction, metavar="AXIS", help="The vertical in both maps: z, -y or 0,0,1.")
+@common.up_option("both maps")
 @common.load_options
 @click.option("--src-units", type=common.UNITS, help="The units of SRC alone.")
 @click.option("--ref-units", type=common.UNITS, help="The units of REF alone.")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -23,6 +24,8 @@ Command = Callable[..., Any]
 
 OUTPUT = click.Path(dir_okay=False, path_type=Path)
 UNITS = click.Choice(["m", "cm", "mm", "ft", "us-ft", "in"])
+AXES = {"x": (1.0, 0.0, 0.0), "y": (0.0, 1.0, 0.0), "z": (0.0, 0.0, 1.0)}
+PAGE_SUFFIXES = (".html", ".htm")
 COMPILATION_NOTICE = "compiling the aligner for this machine; this happens once and takes about ten seconds"
 # Control codes, direction overrides, line breaks and the stand-ins for undecodable file names.
 _UNPRINTABLE_CATEGORIES = {"Cc", "Cf", "Cs", "Zl", "Zp"}
@@ -88,12 +91,31 @@ def report_option(shows: str) -> Callable[[Command], Command]:
     """The command receives `report`. The suffix is required, or `--report *.ply` would write over the first map."""
 
     def checked(context: click.Context, option: click.Parameter, path: Path | None) -> Path | None:
-        if path is not None and path.suffix.lower() not in (".html", ".htm"):
+        if path is not None and path.suffix.lower() not in PAGE_SUFFIXES:
             raise InputError(f"{path}: --report writes a page; end the name with .html")
         return path
 
     text = f"Write a page that shows {shows} in 3D."
     return click.option("--report", type=OUTPUT, callback=checked, metavar="F.html", help=text)
+
+
+def up_option(scenes: str) -> Callable[[Command], Command]:
+    """The command receives `up`, a direction or None."""
+    return click.option("--up", callback=_direction, metavar="AXIS", help=f"The vertical in {scenes}: z, -y or 0,0,1.")
+
+
+def _direction(context: click.Context, option: click.Parameter, text: str | None) -> tuple[float, ...] | None:
+    if text is None:
+        return None
+    if (axis := text.lower().lstrip("+-")) in AXES:
+        return tuple(-value if text.startswith("-") else value for value in AXES[axis])
+    try:
+        vector = tuple(map(float, text.replace(",", " ").split()))
+    except ValueError:
+        vector = ()
+    if len(vector) != 3 or not 0 < math.hypot(*vector) < math.inf:
+        raise click.BadParameter(f"{text!r} is no direction; give an axis such as z or -y, or three numbers as 0,0,1")
+    return vector
 
 
 def load_scenes(

@@ -7,9 +7,7 @@ from typing import Any
 
 import click
 
-from sgalign.cli.common import announce_compilation, settings_options
-from sgalign.cli.options import executor_options, progress_bar, run_options
-from sgalign.cli.tables import print_run
+from sgalign.cli.runs import run_and_print, run_options
 
 
 @click.command("eval")
@@ -31,9 +29,7 @@ from sgalign.cli.tables import print_run
     help="Per pair; a later answer is a failure.  [default: 300 for your own method]",
 )
 @run_options
-@executor_options
-@settings_options
-def command(bench: Path, split: str | None, workers: int | None, cluster: str | None, **rest: Any) -> None:
+def command(**options: Any) -> None:
     """Run a method on a benchmark and score it.
 
     BENCH comes from `sgalign prepare`, or from the official SGAligner scripts.
@@ -43,10 +39,5 @@ def command(bench: Path, split: str | None, workers: int | None, cluster: str | 
       sgalign eval bench --method my_method.py:align --out runs/mine
     """
     from sgalign.benchmark.runner import evaluate
-    from sgalign.benchmark.storing.opening import open_split
-    from sgalign.parallel import Executor
 
-    benchmark = open_split(bench, split)
-    with Executor(workers, cluster) as executor, progress_bar("cases") as progress, announce_compilation():
-        run = evaluate(benchmark, executor=executor, progress=progress, **rest)
-    print_run(run)
+    run_and_print(evaluate, **options)

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from sgalign.cli import EXIT_NO_ALIGNMENT, common
-from sgalign.cli.align import _direction
 from sgalign.cli.folders import expanded
 from sgalign.errors import InputError
 
@@ -34,7 +33,7 @@ MOST_MAPS_SHOWN = 10
 @click.option(
     "--patience", type=click.IntRange(min=1), help="Stop once so many maps in a row do not fit.  [default: 12]"
 )
-@click.option("--up", callback=_direction, metavar="AXIS", help="The vertical in all maps: z, -y or 0,0,1.")
+@common.up_option("all maps")
 @click.option("--odometry", metavar="FILE", help="TUM or KITTI poses: one per MAP that is no atlas, then QUERY's.")
 @click.option("--skip-recent", type=click.IntRange(min=0), default=0, metavar="N", help="Leave out the last N maps.")
 @common.load_options

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from sgalign.cli import EXIT_NO_ALIGNMENT, common
-from sgalign.cli.align import _direction
 from sgalign.cli.folders import GRAPH_FILES, OBJECTS, POSES, SUMMARY, expanded, holds_mosaic, is_mosaic_name
 from sgalign.cli.options import executor_options, progress_bar
 from sgalign.errors import InputError
@@ -27,7 +26,7 @@ MOST_COMPONENTS_SHOWN, MOST_NAMES_SHOWN, MOST_REFUSALS_SHOWN = 30, 4, 10
 )
 @click.option("--json", "as_json", is_flag=True, help=f"Print only the content of {SUMMARY}.")
 @common.report_option("the mosaic")
-@click.option("--up", callback=_direction, metavar="AXIS", help="The vertical in all scenes: z, -y or 0,0,1.")
+@common.up_option("all scenes")
 @click.option("--odometry", metavar="FILE", help="A pose per SCENE, in order, as TUM or KITTI text.")
 @executor_options
 @common.load_options

@@ -5,7 +5,6 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 import click
 
@@ -19,19 +18,6 @@ def executor_options(command: Command) -> Command:
     cluster = click.option("--cluster", metavar="ADDRESS", help="A Dask scheduler to work on (the 'cluster' extra).")
     workers = click.option("--workers", type=click.IntRange(min=1), help="Local processes.  [default: one per core]")
     return workers(cluster(command))
-
-
-def run_options(command: Command) -> Command:
-    """What `eval` and `score` share. The command receives `out`, `conditions`, `split` and `extractor`."""
-    options = [
-        click.option("--out", required=True, type=Path, metavar="RUN", help="The run's folder; a stopped run resumes."),
-        click.option("--conditions", metavar="A,B", help="Only these; top-k can be added.  [default: all in BENCH]"),
-        click.option("--split", type=click.Choice(["val", "train"]), help="Of an official folder.  [default: val]"),
-        click.option("--extractor", metavar="MODULE:FUNCTION", help="Finds point correspondences in matched objects."),
-    ]
-    for option in reversed(options):
-        command = option(command)
-    return command
 
 
 @contextmanager

@@ -4,10 +4,8 @@ from pathlib import Path
 
 import click
 
-from sgalign.cli.common import OUTPUT, note, printable
+from sgalign.cli.common import OUTPUT, PAGE_SUFFIXES, note, printable
 from sgalign.errors import InputError
-
-PAGES = (".html", ".htm")
 
 
 @click.command(short_help="Set benchmark runs side by side, on one page or in one set of tables.")
@@ -33,10 +31,10 @@ def command(folders: tuple[Path, ...], out: Path, benchmark: Path | None) -> Non
     from sgalign.benchmark.tables.several import SUFFIXES, write_tables
     from sgalign.io.atomic import protect_inputs, write_file
 
-    if out.suffix.lower() not in (*PAGES, *SUFFIXES):
+    if out.suffix.lower() not in (*PAGE_SUFFIXES, *SUFFIXES):
         raise InputError(f"{out}: end the name with .html for a page, or with one of {', '.join(SUFFIXES)} for tables")
     # An earlier page may lie in a run's folder, and is no input.
-    protect_inputs([out], [path for folder in folders for path in folder.glob("*") if path.suffix not in PAGES])
+    protect_inputs([out], [path for folder in folders for path in folder.glob("*") if path.suffix not in PAGE_SUFFIXES])
     runs = [read_run(folder) for folder in {folder.resolve(): folder for folder in folders}.values()]
     if out.suffix.lower() in SUFFIXES:
         write_tables(runs, out)

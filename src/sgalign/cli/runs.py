@@ -1,14 +1,17 @@
-"""A run's tables in the terminal."""
+"""What `eval` and `score` share: their options, the work around a run, and its tables in the terminal."""
 
 from __future__ import annotations
 
 import shutil
 from collections import Counter
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from sgalign.cli.common import counted, note, print_table, printable
+from sgalign.cli.common import Command, announce_compilation, counted, note, print_table, printable, settings_options
+from sgalign.cli.options import executor_options, progress_bar
 
 if TYPE_CHECKING:
     from sgalign.benchmark.run import Run
@@ -17,7 +20,34 @@ FALLBACK_SIZE = (200, 40)  # where the output is not a terminal, no table is fol
 FAILURES_NAMED = 3
 
 
-def print_run(run: Run) -> None:
+def run_options(command: Command) -> Command:
+    """The command receives the keywords of `run_and_print`."""
+    options = [
+        click.option("--out", required=True, type=Path, metavar="RUN", help="The run's folder; a stopped run resumes."),
+        click.option("--conditions", metavar="A,B", help="Only these; top-k can be added.  [default: all in BENCH]"),
+        click.option("--split", type=click.Choice(["val", "train"]), help="Of an official folder.  [default: val]"),
+        click.option("--extractor", metavar="MODULE:FUNCTION", help="Finds point correspondences in matched objects."),
+    ]
+    command = executor_options(settings_options(command))
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def run_and_print(
+    work: Callable[..., Run], bench: Path, split: str | None, workers: int | None, cluster: str | None, **rest: Any
+) -> None:
+    """`work` is `evaluate` or `score`, and takes the `rest`."""
+    from sgalign.benchmark.storing.opening import open_split
+    from sgalign.parallel import Executor
+
+    benchmark = open_split(bench, split)
+    with Executor(workers, cluster) as executor, progress_bar("cases") as progress, announce_compilation():
+        run = work(benchmark, executor=executor, progress=progress, **rest)
+    _print(run)
+
+
+def _print(run: Run) -> None:
     from sgalign.benchmark.tables.exports import caption, grid
     from sgalign.benchmark.tables.layout import tables
 
