@@ -14,10 +14,9 @@ from sgalign.benchmark.storing.cases import PairCase
 from sgalign.benchmark.storing.dataset import Benchmark, Description, Sample
 from sgalign.benchmark.storing.opening import open_benchmark
 from sgalign.benchmark.storing.predictions import PredictionsFile, stored_answer
-from sgalign.benchmark.storing.prepared import read_versioned
 from sgalign.benchmark.storing.rows import Row
 from sgalign.errors import InputError
-from sgalign.io.files import read_json, reading
+from sgalign.io.files import read_json, read_json_lines, read_versioned
 from sgalign.result import Alignment
 
 VERSION = 1
@@ -90,13 +89,8 @@ def read_run(folder: str | Path) -> Run:
     folder = Path(folder)
     if not (folder / SETTINGS).is_file():
         raise InputError(f"{folder}: is no run, having no {SETTINGS}; give the --out folder of `sgalign eval`")
-    settings = read_versioned(folder / SETTINGS, RunSettings, VERSION)
+    settings = read_versioned(folder / SETTINGS, RunSettings, "a run", VERSION)
     if not (folder / SUMMARY).is_file():
         raise InputError(f"{folder}: the run has not finished; repeat its command to resume it")
-    return Run(folder, settings, read_json(folder / SUMMARY, dict[str, Any]), tuple(read_rows(folder)))
-
-
-def read_rows(folder: Path) -> Iterator[Row]:
-    decoder = msgspec.json.Decoder(Row)
-    with reading(folder / ROWS), (folder / ROWS).open("rb") as lines:
-        yield from map(decoder.decode, lines)
+    rows = tuple(read_json_lines(folder / ROWS, Row))
+    return Run(folder, settings, read_json(folder / SUMMARY, dict[str, Any]), rows)

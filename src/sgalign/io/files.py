@@ -130,14 +130,24 @@ def read_json(path: str | Path, schema: Any = Any) -> Any:
 
 
 class _Versioned(msgspec.Struct):
-    version: int
+    version: int | None = None
 
 
 def decode_versioned(content: bytes, schema: Any, what: str, newest: int) -> Any:
     """JSON of our own. A later release's is refused as such, whatever else has changed in it."""
-    if (version := decode_json(content, _Versioned).version) > newest:
+    if (version := decode_json(content, _Versioned).version or newest) > newest:
         raise InputError(f"is {what} of version {version}, and this release reads {newest}; upgrade sgalign")
     return decode_json(content, schema)
+
+
+def read_versioned(path: Path, schema: Any, what: str, newest: int) -> Any:
+    with reading(path):
+        return decode_versioned(json_bytes(path), schema, what, newest)
+
+
+def read_json_lines(path: Path, schema: Any) -> Iterator[Any]:
+    with reading(path), path.open("rb") as lines:
+        yield from map(msgspec.json.Decoder(schema).decode, lines)
 
 
 def read_rows(file: BinaryIO, columns: list[Column], count: int, what: str, byte_order: str | None) -> np.ndarray:

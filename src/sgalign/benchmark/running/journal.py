@@ -12,12 +12,13 @@ import msgspec
 from sgalign.benchmark import run
 from sgalign.benchmark.run import RunSettings
 from sgalign.benchmark.running.evaluation import CaseResult
-from sgalign.benchmark.storing.prepared import read_versioned, readable_json
+from sgalign.benchmark.storing.prepared import readable_json
 from sgalign.benchmark.storing.rows import Row
 from sgalign.benchmark.tables.exports import write_exports
 from sgalign.benchmark.tables.summary import summarise
 from sgalign.errors import InputError
 from sgalign.io.atomic import write_file, writing
+from sgalign.io.files import read_versioned
 
 
 class Journal:
@@ -74,7 +75,8 @@ class Journal:
         """False for a folder without a run. One with another run is refused."""
         if not (self.folder / run.SETTINGS).is_file():
             return False
-        _check_same(self.folder, read_versioned(self.folder / run.SETTINGS, RunSettings, run.VERSION), self._settings)
+        earlier = read_versioned(self.folder / run.SETTINGS, RunSettings, "a run", run.VERSION)
+        _check_same(self.folder, earlier, self._settings)
         return True
 
     def _write_predictions(self, cases: set[str]) -> list[Row]:

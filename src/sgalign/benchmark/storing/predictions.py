@@ -13,9 +13,8 @@ import msgspec
 import numpy as np
 
 from sgalign.benchmark.metrics import joint_scores
-from sgalign.benchmark.storing.prepared import check_version
 from sgalign.errors import InputError
-from sgalign.io.files import check_file, decode_json, reading
+from sgalign.io.files import check_file, decode_json, decode_versioned, reading
 from sgalign.methods.plugins import checked_alignment, checked_array
 from sgalign.result import Alignment, Hypothesis, Match, json_id
 from sgalign.scene import Scene
@@ -196,8 +195,7 @@ class PredictionsFile:
     def _pair_of(self, line: bytes, pairs: Container[str]) -> str:
         line.decode()  # names another encoding as the cause, before the JSON parser stumbles on it
         try:
-            check_version(decode_json(line, _Stamp).version or VERSION, VERSION)
-            pair = decode_json(line, Prediction).pair
+            pair = decode_versioned(line, Prediction, "a prediction", VERSION).pair
         except msgspec.ValidationError as error:
             raise InputError(f"{error}; docs/own-method.md says what a line may hold") from error
         except msgspec.DecodeError as error:
@@ -208,10 +206,6 @@ class PredictionsFile:
         if pair in self._places:
             raise InputError(f"pair {pair} was already given on line {self._places[pair][0]}; keep one of the two")
         return pair
-
-
-class _Stamp(msgspec.Struct):
-    version: int | None = None
 
 
 def _bare(line: bytes) -> bytes:

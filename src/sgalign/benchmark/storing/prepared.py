@@ -6,7 +6,6 @@ import hashlib
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
 
 import msgspec
 import numpy as np
@@ -16,7 +15,7 @@ from sgalign.benchmark.storing.dataset import Benchmark, Description
 from sgalign.errors import InputError
 from sgalign.io import SCENE_SUFFIX, decode_scene, encode_scene
 from sgalign.io.atomic import write_file
-from sgalign.io.files import read_json, reading
+from sgalign.io.files import read_json_lines, read_versioned, reading
 from sgalign.scene import Scene
 
 VERSION = 1
@@ -27,8 +26,6 @@ CASES = "truth/cases.jsonl"
 WHOLE_SCANS = "truth/scans"
 NAME_LENGTH = 20  # hex digits of a SHA-256: no two of a billion scenes are likely to share them
 SINGLE_PRECISION_REACH_M = 1000.0  # within it, half the bytes still resolve 0.1 mm
-
-Document = TypeVar("Document")
 
 
 class Manifest(msgspec.Struct, frozen=True):
@@ -46,15 +43,13 @@ class PreparedBenchmark(Benchmark):
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.manifest = read_versioned(folder / MANIFEST, Manifest, VERSION)
+        self.manifest: Manifest = read_versioned(folder / MANIFEST, Manifest, "a benchmark", VERSION)
         self.description = self.manifest.benchmark
         if file_hash(folder / CASES) != self.description.hash:
             raise _changed(folder / CASES)
 
     def cases(self) -> Iterator[Case]:
-        decoder = msgspec.json.Decoder(Case)
-        with reading(self.folder / CASES), (self.folder / CASES).open("rb") as lines:
-            yield from map(decoder.decode, lines)
+        return read_json_lines(self.folder / CASES, Case)
 
     def scene(self, name: str) -> Scene:
         return self._verified(SCENES, name)
@@ -96,21 +91,6 @@ def content_name(content: bytes) -> str:
 def file_hash(path: Path) -> str:
     with reading(path), path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-class _Versioned(msgspec.Struct):
-    version: int
-
-
-def read_versioned(path: Path, kind: type[Document], newest: int) -> Document:
-    with reading(path):
-        check_version(read_json(path, _Versioned).version, newest)
-    return read_json(path, kind)
-
-
-def check_version(version: int, newest: int) -> None:
-    if version > newest:
-        raise InputError(f"has format version {version}, and this sgalign reads up to {newest}; upgrade it")
 
 
 def _changed(path: Path) -> InputError:
