@@ -135,14 +135,13 @@ def _odd_geometry(scene: Scene, xyz: np.ndarray) -> Iterator[str]:
 
 def is_download(root: Path) -> bool:
     has_semseg = any(map(rscan.semseg_file, rscan.scan_folders(root).values()))
-    return has_semseg or rscan.find_file(root, "3RScan.json") is not None
+    return has_semseg or rscan.find_file(root, rscan.ROOM_LIST) is not None
 
 
 def inspect_download(root: Path) -> Inspection:
     """A 3RScan download, whole or partial. Every mesh is read."""
     scans, rooms = rscan.scan_folders(root), rscan.read_rooms(root)
-    names_by_room = {room: (room.reference, *(rescan.scan for rescan in room.rescans)) for room in rooms}
-    listed = {name: room for room, names in names_by_room.items() for name in names}
+    listed = {name: room for room in rooms for name in room.scans}
     rows, problems = [], Problems()
     for name, folder in scans.items():
         room = listed.get(name)

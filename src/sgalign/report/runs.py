@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +12,7 @@ from plotly.offline import get_plotlyjs
 from sgalign.benchmark.conditions import TITLES
 from sgalign.benchmark.run import Run
 from sgalign.benchmark.storing.dataset import Description
+from sgalign.benchmark.tables.several import method_titles
 from sgalign.benchmark.tables.statistics import FEW_ROOMS
 from sgalign.errors import InputError
 from sgalign.report import comparison
@@ -49,7 +49,7 @@ def runs_page(runs: Sequence[Run], benchmark: str | Path | None = None) -> str:
     The worst pairs are read from where a run's benchmark lay when it ran, or else from the folder `benchmark`.
     """
     by_benchmark: dict[str, list[Entrant]] = {}
-    for position, (run, name) in enumerate(zip(runs, _names(runs), strict=True)):
+    for position, (run, name) in enumerate(zip(runs, method_titles([[run] for run in runs]), strict=True)):
         if not run.rows:
             raise InputError(f"{run.folder}: the run holds no rows; run `sgalign eval` again into a new folder")
         by_benchmark.setdefault(run.settings.benchmark.hash, []).append(Entrant(run, name, nth_colour(position)))
@@ -99,14 +99,3 @@ def _pair_pages(
         ]
     except InputError as error:
         return error
-
-
-def _names(runs: Sequence[Run]) -> list[str]:
-    """A run goes by its title, and by its folder too where another has the same one."""
-    uses = Counter(run.settings.title for run in runs)
-    return [
-        run.settings.title
-        + f" ({run.folder})" * (uses[run.settings.title] > 1)
-        + ", trained on these rooms" * any(row.trained_on for row in run.rows)
-        for run in runs
-    ]

@@ -140,16 +140,15 @@ class _Builder:
                 overlap = rng.uniform(*LOW_OVERLAP)
                 seen = barely_overlapping(cut.whole.scene.points, src.view.seen, other.view.seen, overlap)
                 if LOW_OVERLAP[0] <= seen[src.view.rows].mean() < LOW_OVERLAP[1]:
-                    yield src, self._show(self._sensed(cut.whole, seen, rng), cut.scan, cut.stored_as, rng)
+                    yield src, self._show_part(cut, seen, rng)
 
     def _frames(self, cut: _Cut) -> list[Shown]:
         rng = self.recipe.rng(cut.scan.name, conditions.FRAME)
         masks = frame_masks(cut.whole.scene.points, cut.scan.track, self.recipe.strict, rng)
-        return [self._show(self._sensed(cut.whole, seen, rng), cut.scan, cut.stored_as, rng) for seen in masks]
+        return [self._show_part(cut, seen, rng) for seen in masks]
 
     def _resampled(self, cut: _Cut, seen: np.ndarray, rng: np.random.Generator) -> Shown:
-        sensed = self._sensed(cut.whole, seen, rng, kept_share=rng.uniform(*RESAMPLED_SHARE))
-        return self._show(sensed, cut.scan, cut.stored_as, rng)
+        return self._show_part(cut, seen, rng, rng.uniform(*RESAMPLED_SHARE))
 
     def _variants(self, cut: _Cut, condition: str) -> list[Shown]:
         """The sub-scans as a condition has them; none for a condition that pairs other things."""
@@ -196,8 +195,10 @@ class _Builder:
                 self.built.cases.append(make_case(condition, self.room.name, scan.name, src.name, ref.name, truth))
 
     def _show_whole(self, cut: _Cut) -> Shown:
-        rng = self.recipe.rng(cut.scan.name, "whole")
-        return self._show(self._sensed(cut.whole, cut.whole.seen, rng), cut.scan, cut.stored_as, rng)
+        return self._show_part(cut, cut.whole.seen, self.recipe.rng(cut.scan.name, "whole"))
+
+    def _show_part(self, cut: _Cut, seen: np.ndarray, rng: np.random.Generator, share: float = KEPT_SHARE) -> Shown:
+        return self._show(self._sensed(cut.whole, seen, rng, share), cut.scan, cut.stored_as, rng)
 
     def _show(self, view: Excerpt, scan: Scan, whole: str | None, rng: np.random.Generator) -> Shown:
         scene, former = renumbered(view.scene, rng)

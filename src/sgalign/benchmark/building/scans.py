@@ -15,12 +15,11 @@ from sgalign.benchmark.conditions import OBJECT_CHANGES, OBJECTS, PREDICTED
 from sgalign.benchmark.recipe import Recipe
 from sgalign.errors import InputError, SgalignError
 from sgalign.io import find_scenes, load
-from sgalign.io.datasets import rscan
+from sgalign.io.datasets import fusion, rscan
+from sgalign.io.datasets.rscan import ROOM_LIST
 from sgalign.scene import Scene
 from sgalign.synthetic import make_rescan, object_map
 
-ROOM_LIST = "3RScan.json"
-SEGMENTATION = "inseg.ply"  # as SceneGraphFusion names it
 ALIGNED_MARK = ".align."  # in the name of a mesh that was already moved into its reference's frame
 LEAST_NAMED_SHARE = 0.5  # below it, a mesh and its semseg are not of the same annotation
 _SPLIT_NAMES = {"train": "train", "val": "validation"}
@@ -92,14 +91,14 @@ def find_rooms(root: Path | None, recipe: Recipe, ignore: Path) -> FoundRooms:
 
 def _download(root: Path, recipe: Recipe) -> FoundRooms:
     folders, listed = rscan.scan_folders(root), rscan.read_rooms(root)
-    known = {name for room in listed for name in _scan_names(room)}
+    known = {name for room in listed for name in room.scans}
     strays = [rscan.Room(name, "unlisted", (), ()) for name in folders if name not in known]
     rooms: list[Callable[[], ScannedRoom]] = []
     segmentations, skipped, absent = _segmentations(recipe.predicted), {}, 0
     for room in sorted([*listed, *strays], key=lambda room: room.reference):
-        present = {name: _files(folders[name], segmentations) for name in _scan_names(room) if name in folders}
+        present = {name: _files(folders[name], segmentations) for name in room.scans if name in folders}
         if recipe.split == "all" or room.split in (recipe.split, _SPLIT_NAMES[recipe.split]):
-            absent += len(_scan_names(room)) - len(present)
+            absent += len(room.scans) - len(present)
             rooms += [partial(_downloaded_room, room, present, recipe)] if present else []
         elif room.reference not in known:
             skipped[room.reference] = f"{ROOM_LIST} does not list it, so its split is unknown"
@@ -108,10 +107,6 @@ def _download(root: Path, recipe: Recipe) -> FoundRooms:
     if absent:
         skipped[f"{absent:,} scans"] = f"listed in {ROOM_LIST}, but not downloaded"
     return FoundRooms("3rscan", rooms, skipped)
-
-
-def _scan_names(room: rscan.Room) -> list[str]:
-    return [room.reference, *(rescan.scan for rescan in room.rescans)]
 
 
 def _downloaded_room(listed: rscan.Room, present: dict[str, _Files], recipe: Recipe) -> ScannedRoom:
@@ -190,7 +185,7 @@ def _files(path: Path, segmentations: dict[str, list[Path]] | None) -> _Files:
     path = path.absolute()
     if segmentations is not None:
         return _Files(path, segmentations.get(_bare_name(path), []))
-    return _Files(path, [path / SEGMENTATION] if (path / SEGMENTATION).is_file() else None)
+    return _Files(path, [path / fusion.CLOUD_NAME] if (path / fusion.CLOUD_NAME).is_file() else None)
 
 
 def _bare_name(path: Path) -> str:

@@ -16,7 +16,7 @@ from sgalign.benchmark.storing.dataset import Benchmark, Description
 from sgalign.benchmark.storing.prepared import file_hash
 from sgalign.errors import InputError
 from sgalign.io import load
-from sgalign.io.datasets.rscan import find_file, read_rooms
+from sgalign.io.datasets.rscan import read_rooms
 from sgalign.io.files import read_json
 from sgalign.scene import Scene
 from sgalign.synthetic.cutting import regrouped
@@ -91,11 +91,9 @@ class OfficialFolder(Benchmark):
         return self.folder / "scans" / name / "data.npy"
 
     def _rooms(self) -> dict[str, str]:
-        """Each rescan's room, where 3RScan.json lies in the folder or, as the scripts leave it, in the one above."""
-        for root in (self.folder, self.folder.resolve().parent):
-            if find_file(root, "3RScan.json") is not None:
-                return {rescan.scan: room.reference for room in read_rooms(root) for rescan in room.rescans}
-        return {}
+        """Each scan's room, where 3RScan.json lies in the folder or, as the scripts leave it, in the one above."""
+        rooms = read_rooms(self.folder) or read_rooms(self.folder.resolve().parent)
+        return {scan: room.reference for room in rooms for scan in room.scans}
 
 
 def _scan_of(subscan: str) -> str:

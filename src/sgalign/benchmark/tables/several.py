@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,26 +21,22 @@ HEADER = ("benchmark", "data", "table", "condition", "method", "runs", "metric",
 
 
 @dataclass(frozen=True)
-class _Averaged:
+class _Averaged(Estimate):
     """One figure of one method: a single run's with its interval, or the mean of several with their spread."""
 
-    value: float | None
-    std: float | None
-    low: float | None
-    high: float | None
+    std: float | None = None
 
     @classmethod
     def of(cls, estimates: Sequence[Estimate]) -> _Averaged:
         values = [estimate.value for estimate in estimates if estimate.value is not None]
         if len(estimates) == 1:
-            return cls(estimates[0].value, None, estimates[0].low, estimates[0].high)
+            return cls(estimates[0].value, estimates[0].low, estimates[0].high)
         if len(values) < len(estimates):  # a mean of only the runs that have the figure would flatter
-            return cls(None, None, None, None)
-        return cls(float(np.mean(values)), float(np.std(values, ddof=1)), None, None)
+            return cls(None)
+        return cls(float(np.mean(values)), std=float(np.std(values, ddof=1)))
 
-    def text(self, digits: int) -> str:
-        spread = "" if self.std is None else f" ± {self.std:.{digits}f}"
-        return Estimate(self.value, self.low, self.high).text(digits) + spread
+    def text(self, digits: int = 3) -> str:
+        return super().text(digits) + ("" if self.std is None else f" ± {self.std:.{digits}f}")
 
 
 def write_tables(runs: Sequence[Run], path: Path) -> None:
@@ -96,13 +92,15 @@ def _by_method(runs: Sequence[Run]) -> dict[str, list[Run]]:
             role: each for role, each in given.hashes.items() if role != "weights" or "training" not in given.hashes
         }
         groups.setdefault(given.name or ascii((given.title, given.settings, hashes)), []).append(run)
-    uses = Counter(group[0].settings.title for group in groups.values())
-    named = {}
-    for group in groups.values():
-        title, is_marked = group[0].settings.title, any(seen_in_training(run.rows) for run in group)
-        name = title + (f" ({group[0].folder})" if uses[title] > 1 else "") + (", trained on these rooms" * is_marked)
-        named[name] = group
-    return named
+    return dict(zip(method_titles(groups.values()), groups.values(), strict=True))
+
+
+def method_titles(methods: Collection[Sequence[Run]]) -> Iterator[str]:
+    """A method goes by the title of its first run, and by that run's folder too where another has the same title."""
+    uses = Counter(runs[0].settings.title for runs in methods)
+    for runs in methods:
+        title, is_marked = runs[0].settings.title, any(seen_in_training(run.rows) for run in runs)
+        yield title + f" ({runs[0].folder})" * (uses[title] > 1) + ", trained on these rooms" * is_marked
 
 
 _ByLine = dict[tuple[str, str], dict[str, list[tuple[Estimate, ...]]]]

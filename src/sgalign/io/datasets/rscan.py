@@ -24,6 +24,7 @@ MESH_NAMES = (
     "labels.instances.align.annotated.v2.ply",
     "data.npy",
 )
+ROOM_LIST = "3RScan.json"
 SEMSEG_NAMES = ("semseg.v2.json", "semseg.json")
 SCAN_HOLDERS = ("scans", "scenes")
 FILE_HOLDERS = ("", "files", "3DSSG", "3DSSG_subset", "files/orig")
@@ -68,6 +69,10 @@ class Room:
     rescans: tuple[RescanRecord, ...]
     ambiguity: tuple[frozenset[int], ...]
     """Groups of objects that cannot be told apart."""
+
+    @property
+    def scans(self) -> list[str]:
+        return [self.reference, *(rescan.scan for rescan in self.rescans)]
 
 
 class _Box(msgspec.Struct, rename="camel"):
@@ -217,7 +222,7 @@ def read_graph(folder: str | Path) -> Graph:
 
 def read_rooms(root: str | Path) -> tuple[Room, ...]:
     """The rooms that 3RScan.json lists, downloaded or not; none without that file."""
-    path = find_file(root, "3RScan.json")
+    path = find_file(root, ROOM_LIST)
     return () if path is None else _rooms(path.resolve(), _stamp(path))
 
 
