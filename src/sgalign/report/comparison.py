@@ -11,7 +11,8 @@ from sgalign.benchmark.conditions import APART, MOSAIC, RIDES_ON
 from sgalign.benchmark.run import Run
 from sgalign.benchmark.storing.rows import Metric, Row
 from sgalign.benchmark.tables import figures
-from sgalign.benchmark.tables.layout import Line, lines, main_condition, tables
+from sgalign.benchmark.tables.layout import Line, lines, main_condition
+from sgalign.benchmark.tables.several import merged_tables
 from sgalign.benchmark.tables.statistics import Estimate, estimate, paired_difference
 
 HEADLINE = (*figures.HEADLINE, figures.SECONDS)
@@ -83,21 +84,12 @@ def headline(entrants: Sequence[Entrant]) -> FigureGrid:
 
 def all_tables(entrants: Sequence[Entrant]) -> list[FigureGrid]:
     """The tables that `sgalign eval` prints, each with a line per run."""
-    metrics: dict[str, Sequence[Metric]] = {}
-    by_key: dict[str, Line] = {}
-    found: dict[str, dict[str, dict[Entrant, Sequence[Estimate]]]] = {}
-    for entrant in entrants:
-        for table in tables(entrant.run.rows):
-            metrics[table.title] = table.metrics
-            for line, estimates in zip(table.lines, table.cells, strict=True):
-                by_key[line.key] = line
-                found.setdefault(table.title, {}).setdefault(line.key, {})[entrant] = estimates
-    return [
-        FigureGrid(
-            title, metrics[title], [_ranked(by_key[key], metrics[title], by_run) for key, by_run in by_line.items()]
-        )
-        for title, by_line in found.items()
-    ]
+    grids = []
+    for title, table in merged_tables({entrant: [entrant.run] for entrant in entrants}).items():
+        found = {key: {entrant: run for entrant, (run,) in cells.items()} for key, cells in table.cells.items()}
+        bands = [_ranked(line, table.metrics, found[key]) for key, line in table.lines.items()]
+        grids.append(FigureGrid(title, table.metrics, bands))
+    return grids
 
 
 def differences(entrants: Sequence[Entrant]) -> FigureGrid:

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Hashable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sgalign.benchmark.run import Run
+from sgalign.benchmark.storing.rows import Metric
 from sgalign.benchmark.tables.exports import Printed, data_kind, latex, markdown, seen_in_training
-from sgalign.benchmark.tables.layout import ResultTable, tables
+from sgalign.benchmark.tables.layout import Line, tables
 from sgalign.benchmark.tables.statistics import Estimate
 from sgalign.io.atomic import write_file
 from sgalign.io.writers import write_csv
@@ -39,6 +41,15 @@ class _Averaged(Estimate):
         return super().text(digits) + ("" if self.std is None else f" ± {self.std:.{digits}f}")
 
 
+class MergedTable(NamedTuple):
+    """One table of several methods. Lines go by their keys."""
+
+    metrics: tuple[Metric, ...]
+    lines: dict[str, Line]
+    cells: dict[str, dict[Any, list[tuple[Estimate, ...]]]]
+    """By line, then by method, then by run, then by metric."""
+
+
 def write_tables(runs: Sequence[Run], path: Path) -> None:
     """As LaTeX, Markdown or CSV, by the path's suffix. Each benchmark has its own tables."""
     sections: list[tuple[str, list[Printed]]] = []
@@ -46,9 +57,10 @@ def write_tables(runs: Sequence[Run], path: Path) -> None:
     for alike in _by_benchmark(runs):
         settings, printed = alike[0].settings, []
         hashes = " ".join(dict.fromkeys(run.settings.benchmark.hash[:12] for run in alike))
-        for title, (table, by_line) in _merged(_by_method(alike)).items():
+        for title, table in merged_tables(_by_method(alike)).items():
             grid = [["", "Method", "Runs", *(metric.title for metric in table.metrics)]]
-            for (key, line), by_method in by_line.items():
+            for key, by_method in table.cells.items():
+                line = table.lines[key].title
                 for method, by_run in by_method.items():
                     figures = list(zip(table.metrics, map(_Averaged.of, zip(*by_run, strict=True)), strict=True))
                     grid.append([line, method, str(len(by_run)), *(mean.text(m.digits) for m, mean in figures)])
@@ -63,6 +75,18 @@ def write_tables(runs: Sequence[Run], path: Path) -> None:
     else:
         text = latex if path.suffix.lower() == ".tex" else markdown
         write_file(path, "\n".join(text(printed, about) for about, printed in sections))
+
+
+def merged_tables(methods: Mapping[Any, Sequence[Run]]) -> dict[str, MergedTable]:
+    """By title, every table that any of the methods' runs has."""
+    merged: dict[str, MergedTable] = {}
+    for method, runs in methods.items():
+        for table in (table for run in runs for table in tables(run.rows)):
+            together = merged.setdefault(table.title, MergedTable(table.metrics, {}, {}))
+            for line, estimates in zip(table.lines, table.cells, strict=True):
+                together.lines[line.key] = line
+                together.cells.setdefault(line.key, {}).setdefault(method, []).append(estimates)
+    return merged
 
 
 def _by_benchmark(runs: Sequence[Run]) -> list[list[Run]]:
@@ -101,17 +125,3 @@ def method_titles(methods: Collection[Sequence[Run]]) -> Iterator[str]:
     for runs in methods:
         title, is_marked = runs[0].settings.title, any(seen_in_training(run.rows) for run in runs)
         yield title + f" ({runs[0].folder})" * (uses[title] > 1) + ", trained on these rooms" * is_marked
-
-
-_ByLine = dict[tuple[str, str], dict[str, list[tuple[Estimate, ...]]]]
-
-
-def _merged(methods: dict[str, list[Run]]) -> dict[str, tuple[ResultTable, _ByLine]]:
-    """By table, then by line, then by method: each run's figures."""
-    merged: dict[str, tuple[ResultTable, _ByLine]] = {}
-    for method, runs in methods.items():
-        for table in (table for run in runs for table in tables(run.rows)):
-            by_line = merged.setdefault(table.title, (table, {}))[1]
-            for line, estimates in zip(table.lines, table.cells, strict=True):
-                by_line.setdefault((line.key, line.title), {}).setdefault(method, []).append(estimates)
-    return merged
