@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Future
 from contextlib import ExitStack, contextmanager
 from itertools import islice
-from typing import Any, Protocol, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 from sgalign.errors import InputError, SgalignError, require
 
@@ -130,32 +130,11 @@ class Executor:
             yield result
 
 
-class _Pool(Protocol):
-    lost: type[Exception]
-    """What a future raises when its worker died."""
-
-    def size(self) -> int: ...
-    def submit(self, function: Callable[[Any], Any], item: Any) -> Future[Any]: ...
-    def close(self) -> None: ...
-
-
-def _retry_alone(
-    pool: _Pool, function: Callable[[Item], Result], item: Item, on_crash: Callable[[Item], Result] | None
-) -> Result:
-    try:
-        return pool.submit(function, item).result()
-    except pool.lost as error:
-        if on_crash is not None:
-            return on_crash(item)
-        raise WorkerLostError(
-            "a worker process died twice on the same work; if memory ran out, use fewer workers"
-        ) from error
-
-
 class _Processes:
     """Local processes. One death breaks the whole pool, so the next submission starts a new one."""
 
     lost: type[Exception] = BrokenExecutor
+    """What a future raises when its worker died."""
 
     def __init__(self, count: int) -> None:
         self._count = count
@@ -208,6 +187,22 @@ class _Cluster:
 
     def close(self) -> None:
         self._client.close()
+
+
+_Pool = _Processes | _Cluster
+
+
+def _retry_alone(
+    pool: _Pool, function: Callable[[Item], Result], item: Item, on_crash: Callable[[Item], Result] | None
+) -> Result:
+    try:
+        return pool.submit(function, item).result()
+    except pool.lost as error:
+        if on_crash is not None:
+            return on_crash(item)
+        raise WorkerLostError(
+            "a worker process died twice on the same work; if memory ran out, use fewer workers"
+        ) from error
 
 
 class _Call:

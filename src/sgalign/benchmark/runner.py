@@ -26,8 +26,7 @@ from sgalign.benchmark.storing.prepared import file_hash
 from sgalign.errors import InputError, SgalignError
 from sgalign.io.files import FileError
 from sgalign.learned import model_card, model_files
-from sgalign.methods.plugins import absolute_name, find_function
-from sgalign.methods.registration import Extractor
+from sgalign.methods.plugins import Extractor, absolute_name, find_function
 from sgalign.parallel import Executor
 from sgalign.settings import Settings
 
@@ -74,7 +73,7 @@ def evaluate(
     hashes = {} if is_ours else {"method": code_hash(methods.users_function(method))}
     card = None if weights is None or not is_ours else model_card(weights)
     if weights is not None:
-        hashes["weights"] = files_hash(_weights_files(Path(weights), method))
+        hashes["weights"] = files_hash(model_files(weights) if is_ours else _files_under(Path(weights)))
     if card is not None and card.training:
         hashes["training"] = card.training
     job = replace(
@@ -224,7 +223,5 @@ def _resolved(
     )
 
 
-def _weights_files(weights: Path, method: str | Callable[..., Any]) -> list[Path]:
-    if method in methods.BUILT_IN:
-        return model_files(weights)
+def _files_under(weights: Path) -> list[Path]:
     return sorted(path for path in weights.rglob("*") if path.is_file()) if weights.is_dir() else [weights]

@@ -62,11 +62,9 @@ def _inspect(path: Path, loading: dict[str, Any]) -> Inspection:
         return inspection.inspect_map(read(path, **loading))
     if benchmark := inspect_benchmark(path):
         return benchmark
-    return (
-        inspection.inspect_download(path)
-        if inspection.is_download(path)
-        else inspection.inspect_folder(path, **loading)
-    )
+    if inspection.is_download(path):
+        return inspection.inspect_download(path)
+    return inspection.inspect_folder(path, **loading)
 
 
 def _title(name: str) -> str:

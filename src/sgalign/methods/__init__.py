@@ -7,21 +7,18 @@ from dataclasses import replace
 from functools import lru_cache, partial
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from numpy.typing import ArrayLike
 
 from sgalign import learned
 from sgalign.aligner.hints import NO_HINTS, Hints, checked_hints
 from sgalign.errors import InputError
-from sgalign.methods.plugins import BatchMethod, checked_alignment, find_function, installed_methods
+from sgalign.methods.plugins import BatchMethod, Extractor, checked_alignment, find_function, installed_methods
 from sgalign.methods.plugins import batched as batched
 from sgalign.result import Alignment
 from sgalign.scene import Scene
 from sgalign.settings import Prior, Settings
-
-if TYPE_CHECKING:
-    from sgalign.methods.registration import Extractor
 
 Method = Callable[[Scene, Scene], Alignment]
 
@@ -61,13 +58,6 @@ def align(
     settings = settings or Settings()
     hints = checked_hints(src, ref, initial, up, prior, matches, scale)
     found = load_method(method, hints=hints, settings=settings, weights=weights)(src, ref)
-    return with_pose(found, src, ref, settings, extractor)
-
-
-def with_pose(
-    found: Alignment, src: Scene, ref: Scene, settings: Settings, extractor: Extractor | None = None
-) -> Alignment:
-    """Register from the ranking, where a method gave neither a pose nor a reason to withhold one."""
     if found.T_ref_from_src is not None or found.reason is not None:
         return found
     from sgalign.methods.registration import register

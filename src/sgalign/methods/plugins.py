@@ -13,6 +13,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from sgalign.errors import InputError
 from sgalign.result import Alignment, Hypothesis, Match
@@ -22,6 +23,8 @@ ENTRY_POINT_GROUP = "sgalign.methods"
 RIGID_TOLERANCE = 5e-3  # lets through a rotation that was printed with three decimals
 
 BatchMethod = Callable[[Sequence[tuple[Scene, Scene]]], list[Alignment]]
+Extractor = Callable[[Scene, Scene, Sequence[tuple[int, int]]], ArrayLike]
+"""From two scenes and (source id, reference id) matches to (k, 2, 3) pairs of a source and a reference point."""
 
 
 def batched(size: int) -> Callable[[Callable[..., Any]], Callable[..., Any]]:

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from sgalign.aligner.clouds.prepared import cloud_of
 from sgalign.aligner.pipeline import judge
@@ -15,13 +14,10 @@ from sgalign.aligner.resolution import centre_noise_m_for, voxel_m_for
 from sgalign.geometry.consensus import consensus_pose, thinned
 from sgalign.geometry.descriptors import similarities, spin_images
 from sgalign.geometry.rigid import inverse, moved
-from sgalign.methods.plugins import checked_correspondences
+from sgalign.methods.plugins import Extractor, checked_correspondences
 from sgalign.result import Alignment, Hypothesis
 from sgalign.scene import Scene
 from sgalign.settings import Settings
-
-Extractor = Callable[[Scene, Scene, Sequence[tuple[int, int]]], ArrayLike]
-"""From two scenes and (source id, reference id) matches to (k, 2, 3) pairs of a source and a reference point."""
 
 RADIUS_VOXELS = 6  # of a descriptor: about half a metre, which reaches past a chair to what stands around it
 POINTS_PER_OBJECT = 400  # a floor has more, but they all look alike
@@ -64,17 +60,13 @@ def pose_from_ranking(
 
     Its confidence is a score that rises with the inliers, and no probability.
     """
-    has_points = src.has_points and ref.has_points
-    if extractor is None:
-        extractor = (
-            partial(point_correspondences, voxel_m=voxel_m_for((src, ref), settings))
-            if has_points
-            else centre_correspondences
-        )
+    if src.has_points and ref.has_points:
+        tolerance_m = voxel_m_for((src, ref), settings)
+        extractor = extractor or partial(point_correspondences, voxel_m=tolerance_m)
+    else:
+        tolerance_m = CENTRE_TOLERANCE * centre_noise_m_for((src, ref), settings)
+        extractor = extractor or centre_correspondences
     pairs = checked_correspondences(extractor(src, ref, top_matches(found, settings.top_k)))
-    tolerance_m = (
-        voxel_m_for((src, ref), settings) if has_points else CENTRE_TOLERANCE * centre_noise_m_for((src, ref), settings)
-    )
     T = consensus_pose(pairs[:, 0], pairs[:, 1], tolerance_m)
     fitted = replace(found, T_ref_from_src=T, information=None, correspondences=pairs, hypotheses=())
     if T is None:

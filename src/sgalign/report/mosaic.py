@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from itertools import chain
-from typing import TYPE_CHECKING
 
 from sgalign.io.writers import pose_text
 from sgalign.report.colours import GREY, RED, SLATE, nth_colour
@@ -14,9 +13,7 @@ from sgalign.report.placement import side_by_side, upright
 from sgalign.report.tables import CENTRE_COLUMNS, WHOLE_LAYER, Detail, Listing, TableRow, listing
 from sgalign.report.viewer import PaneView, viewer_page
 from sgalign.scene import Scene
-
-if TYPE_CHECKING:
-    from sgalign.tasks import Link, MergedObject, Mosaic
+from sgalign.tasks import Link, MergedObject, Mosaic
 
 NO_CANDIDATE = "no other scene was alike enough to try"
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -11,36 +10,34 @@ from plotly.offline import get_plotlyjs
 
 from sgalign.benchmark.conditions import TITLES
 from sgalign.benchmark.run import Run
-from sgalign.benchmark.storing.dataset import Description
 from sgalign.benchmark.tables.several import method_titles
 from sgalign.benchmark.tables.statistics import FEW_ROOMS
 from sgalign.errors import InputError
 from sgalign.report import comparison
 from sgalign.report.answer import answer_page
 from sgalign.report.colours import nth_colour
-from sgalign.report.comparison import Entrant, FigureGrid, HardPair
+from sgalign.report.comparison import Entrant, HardPair
 from sgalign.report.document import asset, render
-from sgalign.report.plots import Plot, plots
+from sgalign.report.plots import plots
 from sgalign.report.viewer import viewer_scripts
 
 POINTS_OF_ALL_PAIRS = 400_000  # about 9 MB
 PAIR_POINTS = (8_000, 60_000)  # the least that shows a room, and the most that is of use
 
 
-@dataclass(frozen=True)
 class Section:
     """The runs of one benchmark. Nothing is compared across sections."""
 
-    benchmark: Description
-    rooms: int
-    entrants: Sequence[Entrant]
-    headline: FigureGrid
-    plots: list[Plot]
-    differences: FigureGrid
-    worst: dict[Entrant, list[HardPair]]
-    pair_pages: dict[Entrant, list[str] | InputError]
-    """A 3D page for each of the worst pairs, or why they could not be opened."""
-    tables: list[FigureGrid]
+    def __init__(self, entrants: Sequence[Entrant], folder: str | Path | None, points: int) -> None:
+        self.entrants = entrants
+        self.benchmark = entrants[0].run.settings.benchmark
+        self.rooms = len({row.room for entrant in entrants for row in entrant.run.rows})
+        self.headline = comparison.headline(entrants)
+        self.plots = plots(entrants)
+        self.differences = comparison.differences(entrants)
+        self.worst = {entrant: comparison.worst_pairs(entrant, entrants) for entrant in entrants}
+        self.pair_pages = {entrant: _pair_pages(entrant, self.worst[entrant], folder, points) for entrant in entrants}
+        self.tables = comparison.all_tables(entrants)
 
 
 def runs_page(runs: Sequence[Run], benchmark: str | Path | None = None) -> str:
@@ -54,7 +51,7 @@ def runs_page(runs: Sequence[Run], benchmark: str | Path | None = None) -> str:
             raise InputError(f"{run.folder}: the run holds no rows; run `sgalign eval` again into a new folder")
         by_benchmark.setdefault(run.settings.benchmark.hash, []).append(Entrant(run, name, nth_colour(position)))
     points = int(np.clip(POINTS_OF_ALL_PAIRS / (comparison.WORST_PAIRS * max(len(runs), 1)), *PAIR_POINTS))
-    sections = [_section(entrants, benchmark, points) for entrants in by_benchmark.values()]
+    sections = [Section(entrants, benchmark, points) for entrants in by_benchmark.values()]
     return render(
         "runs.html",
         [get_plotlyjs(), asset("plots.js"), asset("pairs.js")],
@@ -68,24 +65,10 @@ def runs_page(runs: Sequence[Run], benchmark: str | Path | None = None) -> str:
     )
 
 
-def _section(entrants: Sequence[Entrant], benchmark: str | Path | None, points: int) -> Section:
-    worst = {entrant: comparison.worst_pairs(entrant, entrants) for entrant in entrants}
-    return Section(
-        benchmark=entrants[0].run.settings.benchmark,
-        rooms=len({row.room for entrant in entrants for row in entrant.run.rows}),
-        entrants=entrants,
-        headline=comparison.headline(entrants),
-        plots=plots(entrants),
-        differences=comparison.differences(entrants),
-        worst=worst,
-        pair_pages={entrant: _pair_pages(entrant, worst[entrant], benchmark, points) for entrant in entrants},
-        tables=comparison.all_tables(entrants),
-    )
-
-
 def _pair_pages(
     entrant: Entrant, pairs: Sequence[HardPair], folder: str | Path | None, points: int
 ) -> list[str] | InputError:
+    """A 3D page for each of the pairs, or why they could not be opened."""
     run = entrant.run
     try:
         try:

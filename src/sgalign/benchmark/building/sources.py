@@ -19,8 +19,8 @@ def find_source(root: Path | None, recipe: Recipe, ignore: Path) -> Source:
     """List the rooms without reading them. Nothing under the folder `ignore` is taken for a scan."""
     if (root is None) == (recipe.generate is None):
         raise InputError("give either a folder of scans, a list of pairs or a number of rooms to generate")
-    is_list, wanted = root is not None and root.is_file(), set(recipe.conditions)
-    if root is not None and is_list:
+    wanted = set(recipe.conditions)
+    if root is not None and root.is_file():
         _check_uncut(root, recipe, conditions.FROM_LISTS)
         return listed_source("list", recipe.protocol, read_list(root), recipe)
     if recipe.tolerance_m is not None or not wanted.isdisjoint(conditions.FROM_LISTS):

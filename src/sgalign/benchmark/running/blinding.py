@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sgalign.benchmark.storing.prepared import content_name
-from sgalign.methods.plugins import BatchMethod, checked_alignment
-from sgalign.methods.registration import Extractor
+from sgalign.methods.plugins import BatchMethod, Extractor, checked_alignment
 from sgalign.result import Alignment, Match
 from sgalign.scene import Scene
 from sgalign.synthetic.cutting import renumbered

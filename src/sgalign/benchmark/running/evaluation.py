@@ -27,8 +27,8 @@ from sgalign.benchmark.storing.predictions import MISSING, Answer, stored_answer
 from sgalign.benchmark.storing.rows import Anchor, Row, Status
 from sgalign.errors import InputError
 from sgalign.methods import BASELINES, UNTRAINED, load_batch_method
-from sgalign.methods.plugins import BatchMethod, find_function
-from sgalign.methods.registration import Extractor, pose_from_ranking
+from sgalign.methods.plugins import BatchMethod, Extractor, find_function
+from sgalign.methods.registration import pose_from_ranking
 from sgalign.result import Alignment
 from sgalign.scene import Scene
 from sgalign.settings import Settings

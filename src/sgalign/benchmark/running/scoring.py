@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -73,7 +73,7 @@ def pose_tallies(found: Alignment, truth: Truth, src: Scene, ref: Scene, whole_s
             return metrics.registration_recall([metrics.redwood_rmse_m(T, T_true, np.array(truth.information))])
         return metrics.registration_recall([metrics.rmse_m(T, T_true, shared)], truth.tolerance_m or REGISTERED_RMSE_M)
 
-    rmse_m, best_recall = None if T is None else metrics.rmse_m(T, T_true, shared), recall_of(best)
+    best_recall = recall_of(best)
     recall = 0.0 if T is None else best_recall
     tallies = _correspondences(found, T_true) | {
         "rr": (recall, 1),
@@ -82,9 +82,9 @@ def pose_tallies(found: Alignment, truth: Truth, src: Scene, ref: Scene, whole_s
         "no_pose": (PERCENT * (T is None), 1),
         "wrong_poses": (0 if T is None else PERCENT - recall, 1),
     }
-    if T is None or rmse_m is None:
+    if T is None:
         return tallies | {"rre_deg": (0, 0), "rte_cm": (0, 0)}
-    centring = make_pose(None, src.vertices.mean(axis=0))
+    rmse_m, centring = metrics.rmse_m(T, T_true, shared), make_pose(None, src.vertices.mean(axis=0))
     errors: Tallies = {
         "rre_deg": (metrics.rotation_error_deg(T, T_true), 1),
         "rte_cm": (CM_PER_M * metrics.translation_error_m(T @ centring, T_true @ centring), 1),
@@ -144,7 +144,7 @@ def _ranking(scores: np.ndarray, right: np.ndarray) -> Tallies:
 def _matches(found: Alignment, truth: Truth) -> Tallies:
     if not truth.anchors:
         return {}
-    partners: dict[int, Collection[int]] = {node: set(others) for node, others in truth.partners.items()}
+    partners = {node: set(others) for node, others in truth.partners.items()}
     quality = metrics.match_quality([(m.src_id, m.ref_id) for m in found.matches], partners, truth.anchors)
     return {f"matches.{name}": (getattr(quality, name), 1) for name in ("precision", "recall", "f1")}
 

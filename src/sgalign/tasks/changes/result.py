@@ -125,7 +125,8 @@ def changes(
         raise InputError("the alignment is of other scenes; make it with align(before, after), in that order")
     if alignment.T_ref_from_src is None:
         return Changes(alignment)
-    return decide(before, after, alignment, measure(before, after, alignment, settings), _shipped)
+    found = measure(before, after, alignment, settings)
+    return decide(before, after, alignment, found, lambda name: shipped_model(name, "sgalign.tasks.changes"))
 
 
 def measure(
@@ -177,7 +178,3 @@ def decide(
         newly_seen=tuple(node for node in after.ids if node not in settled_after),
         unchanged=unchanged,
     )
-
-
-def _shipped(name: str) -> Model:
-    return shipped_model(name, "sgalign.tasks.changes")
