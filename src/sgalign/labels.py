@@ -1,7 +1,5 @@
 """How words are compared: by their spelling, or by their meaning through the sentence model all-MiniLM-L6-v2."""
 
-from __future__ import annotations
-
 import os
 import unicodedata
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Work spread over local processes or a Dask cluster, behind one Executor."""
 
-from __future__ import annotations
-
 import faulthandler
 import multiprocessing
 import os

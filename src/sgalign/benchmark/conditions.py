@@ -1,7 +1,5 @@
 """The names of the conditions."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from sgalign.errors import InputError

@@ -1,7 +1,5 @@
 """From scans to a frozen benchmark."""
 
-from __future__ import annotations
-
 import math
 import os
 import shutil

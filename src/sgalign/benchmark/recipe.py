@@ -1,7 +1,5 @@
 """Everything that a prepared benchmark depends on, besides the scans."""
 
-from __future__ import annotations
-
 import hashlib
 from dataclasses import dataclass
 from pathlib import Path

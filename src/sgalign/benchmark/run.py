@@ -1,7 +1,5 @@
 """The folder that `eval` and `score` write, and its reader."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Running a method over a benchmark, or scoring its predictions, into a run's folder."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from importlib.metadata import version

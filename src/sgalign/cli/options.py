@@ -1,7 +1,5 @@
 """Options and the progress bar of the commands that spread work over processes."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

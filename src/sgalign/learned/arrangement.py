@@ -4,8 +4,6 @@ Each object is read along its own principal axes, without their signs. The axes 
 eigenvectors: those of a round table would jump about, and finding them makes a GPU wait for the host.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import torch

@@ -1,7 +1,5 @@
 """Graphs kept on the device, and batches cut from them without a loop over graphs or a wait for the device."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Our own checkpoints: safetensors, with the architecture and the vocabularies in the header."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar

@@ -1,7 +1,5 @@
 """Training pairs, reduced to what the networks read, and split for validation."""
 
-from __future__ import annotations
-
 import hashlib
 from collections import Counter
 from collections.abc import Iterable, Sequence

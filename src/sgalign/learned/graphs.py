@@ -1,7 +1,5 @@
 """What the networks read of a scene."""
 
-from __future__ import annotations
-
 from collections import Counter
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """SGAligner's contrastive and alignment losses, and EVA's neighbourhood component loss, over whole batches."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import torch

@@ -1,7 +1,5 @@
 """SGAligner (Sarkar et al., ICCV 2023) and EVA (Liu et al., AAAI 2021): an embedding per modality, then a joint one."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import torch

@@ -1,7 +1,5 @@
 """Checkpoints of the official SGAligner code, read without running anything that they hold."""
 
-from __future__ import annotations
-
 import io
 import pickle
 import re

@@ -1,7 +1,5 @@
 """What a training run keeps on disk, so that it can go on after a kill."""
 
-from __future__ import annotations
-
 from dataclasses import asdict, astuple, dataclass
 from pathlib import Path
 from typing import Protocol

@@ -1,7 +1,5 @@
 """The training loop: seeded, validated after each epoch, and resumable."""
 
-from __future__ import annotations
-
 import hashlib
 import math
 from collections.abc import Iterable

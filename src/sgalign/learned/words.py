@@ -1,7 +1,5 @@
 """Predicates, attributes and labels as numbers."""
 
-from __future__ import annotations
-
 import hashlib
 import unicodedata
 from collections.abc import Callable, Iterable

@@ -1,7 +1,5 @@
 """The table of methods by name, and `align`."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import lru_cache, partial

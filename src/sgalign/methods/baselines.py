@@ -1,7 +1,5 @@
 """Two well-known registration pipelines that use points alone, from the `baselines` extra."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 

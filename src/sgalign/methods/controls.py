@@ -1,7 +1,5 @@
 """Methods that know nothing. A protocol on which they score well gives its answers away."""
 
-from __future__ import annotations
-
 import zlib
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Users' own methods: finding the function, and checking what it returns."""
 
-from __future__ import annotations
-
 import runpy
 import sys
 from collections import Counter

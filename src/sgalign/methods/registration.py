@@ -1,7 +1,5 @@
 """The paper's registration, for methods that only rank nodes: points are matched inside matched objects."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial

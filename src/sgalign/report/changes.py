@@ -1,7 +1,5 @@
 """The page for what changed between two scans."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any

@@ -1,7 +1,5 @@
 """Runs of one benchmark, set side by side as grids of figures."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """A scene as a page draws it: thinned, centred and packed."""
 
-from __future__ import annotations
-
 import base64
 import math
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """The page for a mosaic."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 from itertools import chain

@@ -1,7 +1,5 @@
 """The views, rows and pose of two scenes, for the pages of an alignment, of changes and of a benchmark's pair."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

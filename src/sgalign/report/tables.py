@@ -1,7 +1,5 @@
 """The tables under a page's 3D views. A row and its objects light up together."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeVar

@@ -1,7 +1,5 @@
 """What the 3D pages share: views of some layers, and tables linked to them."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any

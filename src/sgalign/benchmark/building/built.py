@@ -1,7 +1,5 @@
 """What every kind of source hands to `prepare`."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path

@@ -3,8 +3,6 @@
 The points stay as they are, so a flawed pair overlaps exactly as its clean one does.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The pairs of 3DMatch (Zeng et al., 2017) and 3DLoMatch (Huang et al., 2021), from their `gt.log` and `gt.info`."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """Pairs that come with their pose: the user's own list, or another benchmark's."""
 
-from __future__ import annotations
-
 import csv
 from collections.abc import Sequence
 from dataclasses import dataclass

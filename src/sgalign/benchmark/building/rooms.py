@@ -1,7 +1,5 @@
 """One room's cases under every condition. This is what a worker of `prepare` does."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import combinations, islice, permutations, product

@@ -1,7 +1,5 @@
 """Where rooms come from: a 3RScan download, a folder of any labelled scenes, or the generator."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """The real camera poses of a 3RScan scan, from `sequence.zip` or `sequence/`."""
 
-from __future__ import annotations
-
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path

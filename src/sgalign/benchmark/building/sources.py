@@ -1,7 +1,5 @@
 """Which kind of source `prepare` was given."""
 
-from __future__ import annotations
-
 from functools import partial
 from pathlib import Path
 

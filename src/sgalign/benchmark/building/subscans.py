@@ -1,7 +1,5 @@
 """Which points of a scan make up each of its sub-scans, frames and barely overlapping parts."""
 
-from __future__ import annotations
-
 from itertools import islice
 
 import numpy as np

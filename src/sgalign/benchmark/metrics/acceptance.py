@@ -1,7 +1,5 @@
 """What a method's confidence is worth: recall against false accepts, as the threshold falls."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """How well objects are ranked and matched."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass

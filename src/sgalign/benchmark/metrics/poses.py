@@ -1,7 +1,5 @@
 """How well clouds are put together. Transforms are 4x4, from the source's frame to the reference's."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass
 

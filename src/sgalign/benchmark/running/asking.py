@@ -1,7 +1,5 @@
 """Putting pairs to a method. Whatever goes wrong inside it is that pair's failure, and the run goes on."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """Hiding ids from a user's code, where a benchmark gives an object the same id on both sides."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """Change detection as a benchmark condition, scored against the moved and removed objects of 3RScan.json."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

@@ -1,7 +1,5 @@
 """One case, from its scenes to its rows. This is what a worker of `eval` or `score` does."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache

@@ -1,7 +1,5 @@
 """Telling one method from another, so that a run's folder never passes for the results of a different one."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable
 from contextlib import suppress

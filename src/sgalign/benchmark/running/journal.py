@@ -1,7 +1,5 @@
 """Writing a run's folder so that a kill at any moment loses only the cases under way."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """Mosaicking as a benchmark condition: all the sub-scans of a scan, put together with the method under test."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

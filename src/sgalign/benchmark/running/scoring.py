@@ -1,7 +1,5 @@
 """One pair's answer against its truth, as tallies."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """What a benchmark is made of. Scenes go by name, and nothing in here is ever shown to a method."""
 
-from __future__ import annotations
-
 import msgspec
 import numpy as np
 

@@ -1,7 +1,5 @@
 """A benchmark as a data set, wherever its files come from."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass

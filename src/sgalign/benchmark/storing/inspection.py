@@ -1,7 +1,5 @@
 """What a benchmark holds, and what is missing or odd in it. Every scene is read."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from sgalign.benchmark.storing.cases import PairCase

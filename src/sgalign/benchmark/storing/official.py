@@ -1,7 +1,5 @@
 """A folder written by the official SGAligner scripts, read as it is. Its pickles are never opened."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Iterator
 from functools import lru_cache

@@ -1,7 +1,5 @@
 """Opening a benchmark: a folder that `prepare` wrote, or one from the official SGAligner scripts."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """The folder that `prepare` writes: its layout, its manifest and its reader."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Iterator
 from dataclasses import replace

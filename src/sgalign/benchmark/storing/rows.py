@@ -1,7 +1,5 @@
 """The outcome of one case, and the description of a figure that is pooled from such outcomes."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal

@@ -1,7 +1,5 @@
 """Anchors by their class and by their size."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence

@@ -1,7 +1,5 @@
 """A run's tables as Markdown, CSV and LaTeX, and its pairs, anchors, classes and threshold curve as CSV."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """The figures that a run reports, in the groups in which they are shown."""
 
-from __future__ import annotations
-
 from sgalign.benchmark.storing.rows import Metric, detection_metrics
 
 HAS_JOINT = "has_joint_scores"

@@ -1,7 +1,5 @@
 """Which rows and figures make up each table of a run."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence

@@ -1,7 +1,5 @@
 """Figures pooled over rows, with 95% intervals. Pairs of one room are not independent, so whole rooms are resampled."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache

@@ -1,7 +1,5 @@
 """What summary.json holds."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any

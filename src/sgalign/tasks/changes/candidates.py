@@ -1,7 +1,5 @@
 """What comparing two scans measures, by node row. Clouds and object maps each have their own way to measure it."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """The rigid motion of one object between two scans that may each have seen only part of it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Measures the changes between two aligned clouds: which surfaces stayed, what was seen empty, and what fits where."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np
