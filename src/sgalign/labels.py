@@ -3,7 +3,7 @@
 import os
 import unicodedata
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -44,7 +44,8 @@ def label_similarity(a: Sequence[str], b: Sequence[str]) -> np.ndarray:
     similarity = np.zeros((len(distinct), len(distinct)), np.float32)
     words = [position[label] for label in distinct if any(map(str.isalpha, label))]
     if words:
-        vectors = _model(os.environ.get(MODEL_VARIABLE) or DEFAULT_MODEL).embed([distinct[index] for index in words])
+        model = _model(os.environ.get(MODEL_VARIABLE) or DEFAULT_MODEL)
+        vectors = np.array([model.vector(distinct[index]) for index in words])
         nearness = (vectors @ vectors.T - UNRELATED_COSINE) / (SAME_COSINE - UNRELATED_COSINE)
         similarity[np.ix_(words, words)] = nearness.clip(0, 1)
     unspaced = np.unique([label_key(label) for label in distinct], return_inverse=True)[1]
@@ -68,13 +69,7 @@ class _Model:
             raise InputError(f"{tokenizer.parent}: holds a damaged text model; download it again") from error
         self._tokenizer.no_padding()
         self._tokenizer.enable_truncation(MAX_TOKENS)
-        self._vectors: dict[str, np.ndarray] = {}
-
-    def embed(self, labels: list[str]) -> np.ndarray:
-        for label in labels:
-            if label not in self._vectors:
-                self._vectors[label] = self._vector(label)
-        return np.array([self._vectors[label] for label in labels])
+        self.vector = cache(self._vector)
 
     def _vector(self, label: str) -> np.ndarray:
         """One label at a time, so that its vector does not depend on which others came with it."""

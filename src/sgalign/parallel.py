@@ -10,6 +10,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Future
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from itertools import islice
 from typing import Any, Self, TypeVar
 
@@ -181,7 +182,8 @@ class _Cluster:
         return self._threads
 
     def submit(self, function: Callable[[Any], Any], item: Any) -> Future[Any]:
-        return self._client.submit(_Call(function, item), pure=False)
+        """The partial hides the item from Dask, which would search it for tasks and rebuild its dataclasses."""
+        return self._client.submit(partial(_on_dask_worker, function, item), pure=False)
 
     def close(self) -> None:
         self._client.close()
@@ -203,16 +205,10 @@ def _retry_alone(
         ) from error
 
 
-class _Call:
-    """Hides an item from Dask, which would search tuples and lists for tasks and rebuild dataclasses."""
-
-    def __init__(self, function: Callable[[Any], Any], item: Any) -> None:
-        self._function, self._item = function, item
-
-    def __call__(self) -> Any:
-        if multiprocessing.parent_process() is not None:  # Dask's nanny, which starts another
-            _is_expendable.set()
-        return self._function(self._item)
+def _on_dask_worker(function: Callable[[Item], Result], item: Item) -> Result:
+    if multiprocessing.parent_process() is not None:  # Dask's nanny, which starts another
+        _is_expendable.set()
+    return function(item)
 
 
 def _usable_cores() -> int:

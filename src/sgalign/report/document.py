@@ -3,11 +3,18 @@
 import base64
 import hashlib
 from collections.abc import Sequence
-from functools import cache
 from importlib.resources import files
 from typing import Any
 
 import jinja2
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("sgalign.report"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
 
 
 def asset(name: str) -> str:
@@ -19,21 +26,10 @@ def render(template: str, scripts: Sequence[str], framed_scripts: Sequence[str] 
 
     A page in a frame inherits that rule, so its scripts must be named too, as `framed_scripts`.
     """
-    page = _templates().get_template(template)
+    page = _TEMPLATES.get_template(template)
     hashes = map(_hash, [*scripts, *framed_scripts])
     text = page.render(style=asset("page.css"), scripts=scripts, script_hashes=hashes, **values)
     return text.encode(errors="replace").decode()  # a file's name need not be valid Unicode
-
-
-@cache
-def _templates() -> jinja2.Environment:
-    return jinja2.Environment(
-        loader=jinja2.PackageLoader("sgalign.report"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
 
 
 def _hash(script: str) -> str:
