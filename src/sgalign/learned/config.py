@@ -60,9 +60,8 @@ class Architecture:
     @property
     def title(self) -> str:
         """Such as "invariant, P+S". An encoder and a number of points are named where they are not the usual ones."""
-        unusual = [self.encoder] * (self.encoder != ENCODERS[0]) + [f"{self.points} points"] * (
-            self.points != PUBLISHED_POINTS
-        )
+        unusual = [] if self.encoder == ENCODERS[0] else [self.encoder]
+        unusual += [] if self.points == PUBLISHED_POINTS else [f"{self.points} points"]
         return ", ".join([self.preset, "+".join(self.modalities), *unusual])
 
     @property

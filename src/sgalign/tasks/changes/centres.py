@@ -161,9 +161,8 @@ def compare_centres(
     }
 
     surrounded = [share >= SURROUNDED for share in seen]
-    lost = [
-        each & mask for each, mask in zip(leftover, surrounded, strict=True)
-    ]  # as a detector loses things at random
+    # As a detector loses things at random.
+    lost = [each & mask for each, mask in zip(leftover, surrounded, strict=True)]
 
     def described(rows: np.ndarray, measurements: dict[str, np.ndarray]) -> Candidates:
         return Candidates(rows, measurements | {name: np.full(len(rows), value) for name, value in noise.items()})

@@ -93,10 +93,8 @@ def compare_surfaces(before: Scene, after: Scene, T: np.ndarray, matches: Pairs,
     nudged = nudged[old.movable[nudged[:, 0]] & new.movable[nudged[:, 1]]]
     free = [mask & side.movable for mask, side in zip(unpaired(counts, in_place), (old, new), strict=True)]
     loose = [side.movable & (mask | side.absent) for mask, side in zip(free, (old, new), strict=True)]
-    places, sizes = (
-        (moved(T, before.centres), after.centres),
-        [np.log(each.spreads_m + voxel_m / 2) for each in objects],
-    )
+    places = moved(T, before.centres), after.centres
+    sizes = [np.log(each.spreads_m + voxel_m / 2) for each in objects]
     by_label = nearest_alike(places, (old.codes, new.codes), loose, CANDIDATES)
     by_size = nearest_alike((sizes[0], sizes[1]), (0 * old.codes, 0 * new.codes), free, CANDIDATES)
     by_size = by_size[np.abs(sizes[0][by_size[:, 0]] - sizes[1][by_size[:, 1]]).max(axis=1) < np.log(SIZE_RATIO)]
@@ -208,10 +206,8 @@ def _moves(
         motions.append(best.motion)
         figures.append((*sorted(best.shares), unmoved.quality, drifted.quality, shift_m, size_m, sightings.near_m))
     rows = as_pairs(pairs)
-    (a, b), (worse, better, unmoved_fit, drifted_fit, shifts_m, sizes_m, near_m) = (
-        rows.T,
-        np.reshape(figures, (-1, 7)).T,
-    )
+    a, b = rows.T
+    worse, better, unmoved_fit, drifted_fit, shifts_m, sizes_m, near_m = np.reshape(figures, (-1, 7)).T
     standing = np.maximum(unmoved_fit, drifted_fit)
     measurements = {
         "gain": ((2 * better + worse) / 3 - standing) / (1 + LEAST_GAIN - standing),
