@@ -21,6 +21,7 @@ from sgalign.synthetic.cutting import Excerpt
 from sgalign.synthetic.solids import Form, Place
 
 STRANGERS, APART_BELOW = 0.2, 0.02
+REPEATING = ("corridors", "halls")
 LIDAR_STEP_M, LIDAR_LIMIT_M = 0.005, 1.3
 Viewer = Callable[[], Scene]
 """Gives another scan of its place at each call."""
@@ -144,12 +145,13 @@ def _generated(family: str, data: Path, rng: Rng) -> Iterator[Example]:
         "forests": (places.make_forest, partial(_outdoors, stretch=50), 1.2, 0.04, 0.1),
         "figures": (places.make_figure, partial(_from_around, size_m=0.2), 0.008, 0.0007, 0.0),
         "machines": (places.make_machine, partial(_from_around, size_m=8.0), 0.3, 0.02, 0.1),
-        "repeating": (partial(places.make_repeating, design=design), partial(_along, design=design), 0.35, 0.015, 0.45),
+        "halls": (partial(places.make_hall, design=design), partial(_along, design=design), 0.35, 0.015, 0.45),
+        "corridors": (partial(places.make_repeating, design=design), partial(_along, design=design), 0.35, 0.015, 0.45),
     }[family]
     viewers = [view(make(rng), rng=np.random.default_rng(seed)) for _ in range(2)]  # one sensor for both places
     scans, stranger = [viewers[0]() for _ in range(5)], cache(viewers[1])
     for a, b in rng.permutation(list(combinations(range(5), 2))):
-        relation = "strangers" if rng.random() < STRANGERS * (1.8 if family == "repeating" else 1) else "overlap"
+        relation = "strangers" if rng.random() < STRANGERS * (1.8 if family in REPEATING else 1) else "overlap"
         pair = scans[a], stranger() if relation == "strangers" else scans[b]
         if min(len(scan.points) for scan in pair) < 500:
             continue
@@ -174,7 +176,7 @@ def _generated(family: str, data: Path, rng: Rng) -> Iterator[Example]:
             limit_m,
             relation == "overlap",
             rng,
-            family == "repeating",
+            family in REPEATING,
         )
 
 
@@ -190,7 +192,8 @@ FAMILIES = {
             "forests": 0.035,
             "figures": 0.045,
             "machines": 0.06,
-            "repeating": 0.16,
+            "corridors": 0.11,
+            "halls": 0.07,
         }.items()
     },
 }
@@ -203,12 +206,14 @@ def emphasis(record: Record) -> int:
     Their overlaps without labels count twice again: those have only their shape to go by, and are the least certain.
     Parts of a repeating place that share nothing count thrice, as along a corridor most pairs of stretches are such.
     """
-    if record.family == "repeating":
+    if record.family in REPEATING:
         return 1 if record.relation == "overlap" else 3
     unlabelled_overlap = record.relation == "overlap" and record.values[0, record.names.index("labelled")] == 0
     return (4 if unlabelled_overlap else 2) if record.family == "real rooms" else 1
 
 
-POSE_RECIPE = Recipe((64, 32), 4, 3000, 256, 0.4, 0.2, True, SUPPORTS, ("repeats", "single_stops", "labelled"))
+POSE_RECIPE = Recipe(
+    (64, 32), 4, 3000, 256, 0.4, 0.2, True, SUPPORTS, ("repeats", "single_stops", "labelled", "coarseness")
+)
 NODE_RECIPE = Recipe((24, 8), 1, 4000, 1024, 0.02, 0.03, False)
 KIND = Kind(CLOUDS, FAMILIES, CONTRADICTIONS, 26_000, POSE_RECIPE, NODE_RECIPE, emphasis)

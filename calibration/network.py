@@ -14,6 +14,7 @@ SEEN_PERCENT = 0.05  # a measurement is clipped to all but this much at either e
 NEAR_MISS = 1.6  # limits; a pose that is wrong by less is too like a right one to teach much
 NEAR_MISS_WEIGHT = 0.3
 GATE_GAIN = 5.0
+RIVALRY = (0.3, -6.0)  # to start from
 
 
 @dataclass(frozen=True)
@@ -54,8 +55,14 @@ def fit_model(records: list[Record], falling: Collection[str], recipe: Recipe) -
         if recipe.competing
         else torch.ones(len(x), dtype=torch.int64)
     )
-    weights, biases = _train(
-        x, errors, sizes, torch.tensor([(name in recipe.rising) - (name in falling) for name in names]), recipe
+    weights, biases, rivalry = _train(
+        x,
+        errors,
+        sizes,
+        torch.tensor(
+            [(name in recipe.rising) - (name in falling) for name in (name.removeprefix("first_") for name in names)]
+        ),
+        recipe,
     )
 
     # The members become blocks of one wide network.
@@ -71,7 +78,7 @@ def fit_model(records: list[Record], falling: Collection[str], recipe: Recipe) -
         np.block([[bounds, np.zeros((2, 1))], [W, b[:, None]]])
         for bounds, W, b in zip(limits, matrices, offsets, strict=True)
     )
-    return Model(names, tuple(layer.astype(np.float32) for layer in layers), 1.0)
+    return Model(names, tuple(layer.astype(np.float32) for layer in layers), 1.0, rivalry)
 
 
 def _limits(width: int) -> torch.Tensor:
@@ -81,13 +88,14 @@ def _limits(width: int) -> torch.Tensor:
 
 def _train(
     x: torch.Tensor, errors: torch.Tensor, sizes: torch.Tensor, signs: torch.Tensor, recipe: Recipe
-) -> tuple[list[np.ndarray], list[np.ndarray]]:
+) -> tuple[list[np.ndarray], list[np.ndarray], tuple[float, float]]:
     shapes = list(pairwise((x.shape[1], *recipe.widths, 1)))
     weights = [torch.randn(recipe.members, out, size) / size**0.5 / 2 for size, out in shapes]
     weights = [(W if depth == 0 else W.abs()).requires_grad_() for depth, W in enumerate(weights)]
     biases = [torch.zeros(recipe.members, out, 1, requires_grad=True) for _, out in shapes]
+    rivalry = torch.tensor(RIVALRY if recipe.competing else (0.0, 0.0), requires_grad=recipe.competing)
     optimiser = torch.optim.AdamW(
-        [{"params": weights, "weight_decay": recipe.decay}, {"params": biases, "weight_decay": 0}]
+        [{"params": weights, "weight_decay": recipe.decay}, {"params": [*biases, rivalry], "weight_decay": 0}]
     )
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 0.01, total_steps=recipe.steps, pct_start=0.1)
     starts, limits = sizes.cumsum(0) - sizes, [_limits(width)[..., None] for width in recipe.widths]
@@ -99,23 +107,27 @@ def _train(
         for depth, (W, b) in enumerate(zip(weights, biases, strict=True)):
             hidden = W @ (hidden if depth == 0 else hidden.clamp(*limits[depth - 1])) + b
         optimiser.zero_grad()
-        _loss(hidden[:, 0], errors[rows], groups, recipe.batch).backward()
+        _loss(hidden[:, 0], rivalry, errors[rows], groups, recipe.batch).backward()
         optimiser.step()
         schedule.step()
         with torch.no_grad():
             weights[0] *= weights[0] * signs >= 0
             for W in weights[1:] if signs.any() else ():
                 W.clamp_(min=0)
-    return [W.detach().numpy() for W in weights], [b.detach().numpy() for b in biases]
+    return [W.detach().numpy() for W in weights], [b.detach().numpy() for b in biases], tuple(rivalry.tolist())
 
 
-def _loss(log_odds: torch.Tensor, errors: torch.Tensor, groups: torch.Tensor, count: int) -> torch.Tensor:
+def _loss(
+    log_odds: torch.Tensor, rivalry: torch.Tensor, errors: torch.Tensor, groups: torch.Tensor, count: int
+) -> torch.Tensor:
     """Minus the log chance of the right alternative, or of none where none is right."""
-    odds, right = log_odds.double().clamp(-60, 60).exp(), errors < 1
+    odds, right = log_odds.double().clamp(-30, 30).exp(), errors < 1
 
     def total(values: torch.Tensor) -> torch.Tensor:
         return torch.zeros(*values.shape[:-1], count, dtype=torch.float64).index_add(-1, groups, values.double())
 
     none_right = total(right) == 0
     weight = torch.where(none_right & (total(errors < NEAR_MISS) > 0), NEAR_MISS_WEIGHT, 1.0)
-    return (weight * (total(odds).log1p() - (total(odds * right) + none_right).log())).mean()
+    best = torch.zeros_like(total(odds)).scatter_reduce(-1, groups.expand_as(odds), odds.detach(), "amax")
+    none = (total(odds * (odds < best[:, groups])) + rivalry[1].exp()) ** rivalry[0]  # as in Model.bar
+    return (weight * ((total(odds) + none).log() - (total(odds * right) + none_right * none).log())).mean()

@@ -9,9 +9,8 @@ from sgalign import Settings
 from sgalign.aligner.affinity import node_affinity
 from sgalign.aligner.hints import checked_hints
 from sgalign.aligner.score import Measurements
-from sgalign.aligner.search import search
 from sgalign.aligner.stages import Stages
-from sgalign.geometry.rigid import inverse
+from sgalign.aligner.weighing import Weighed, rankings
 
 NODE_PAIRS = 300  # kept of one example
 
@@ -36,24 +35,15 @@ def records_of(example: Example, stages: Stages) -> tuple[list[Record], list[Rec
     hints = checked_hints(src, ref, **example.hints)
     if stages.obstacle(src, ref, hints, settings):
         return [], []
-    affinity, swapped = (
-        node_affinity(src, ref, settings, hints.matches),
-        stages.src_is_larger(src, ref, hints, settings),
-    )
-    inputs = (ref, src, affinity.swapped(), hints.swapped()) if swapped else (src, ref, affinity, hints)
-    after_levels = [
-        found for found in search(stages, *inputs[:2], stages.prepare(*inputs, settings), settings) if found
-    ]
+    steps, swapped = rankings(stages, src, ref, node_affinity(src, ref, settings, hints.matches), hints, settings)
     poses, nodes = [], []
-    for found in after_levels:
-        errors = np.array([example.error(inverse(c.T_ref_from_src) if swapped else c.T_ref_from_src) for c in found])
-        values = {name: np.array([c.batch[name][c.index] for c in found]) for name in found[0].batch}
+    for found in filter(None, steps):
+        weighed = Weighed(found.candidates, swapped)
+        errors = np.array([example.error(T) for T in weighed.poses])
+        values = {name: np.array([c.measured(name) for c in found.candidates]) for name in found.best.batch}
         poses.append(_record(example, values, errors))
     if poses and example.same is not None and errors.min() < 1:
-        right = found[errors.argmin()]
-        columns, values = stages.measure_nodes(
-            *((right.level.swapped(), inverse(right.T)) if swapped else (right.level, right.T))
-        )
+        columns, values = stages.measure_nodes(*weighed.placement(weighed.candidates[errors.argmin()]))
         different = ~np.take_along_axis(example.same, columns, axis=1).ravel()
         nodes.append(
             _record(example, {name: each[:NODE_PAIRS] for name, each in values.items()}, 2.0 * different[:NODE_PAIRS])

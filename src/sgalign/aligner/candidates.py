@@ -2,15 +2,19 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
 from sgalign.aligner.level import Level
-from sgalign.aligner.score import Measurements
+from sgalign.aligner.score import Measurements, shares
+from sgalign.aligner.stages import Stages
+from sgalign.geometry.compiled import lean_kernel
 
-APART = 4.0  # twice the reach of refinement: poses that differ by less are one answer
+APART = 4.0  # twice the reach of refinement: proposals that differ by less come to the same pose
 DRIFT_COSINE = np.cos(np.radians(10))  # a map bends by less, and a symmetry turns by more
 CLEARLY_BETTER = 1.0  # in merit: about one more sample that fits
+MAX_CANDIDATES = 24
 GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
@@ -20,7 +24,7 @@ class Candidate:
     T: np.ndarray
     """Between the level's own frames."""
     log_odds: float
-    """That it is right, judged on its own."""
+    """Judged on its own. They count from the `bar` of its ranking."""
     batch: Measurements
     index: int
     """Its place in the batch of poses with which it was measured."""
@@ -31,6 +35,41 @@ class Candidate:
     @cached_property
     def T_ref_from_src(self) -> np.ndarray:
         return self.level.scene_poses(self.T)
+
+
+@dataclass(frozen=True, eq=False)
+class Ranking:
+    candidates: list[Candidate]
+    """Distinct, best first."""
+    stages: Stages
+
+    def __bool__(self) -> bool:
+        return bool(self.candidates)
+
+    @property
+    def best(self) -> Candidate:
+        return self.candidates[0]
+
+    @cached_property
+    def log_odds(self) -> np.ndarray:
+        return np.array([candidate.log_odds for candidate in self.candidates])
+
+    @cached_property
+    def bar(self) -> float:
+        return self.stages.pose_model.bar(self.log_odds)
+
+    @cached_property
+    def chances(self) -> np.ndarray:
+        """What is left of 1 is the chance that none is right."""
+        return shares(self.log_odds - self.bar)
+
+    def is_sure(self, least: float) -> bool:
+        return bool(self) and self.best.measured("constraint") > 0 and self.chances[0] > least
+
+    def joined_by(self, more: list[Candidate]) -> "Ranking":
+        if not more:
+            return self
+        return Ranking(distinct(self.candidates + more, 2 * self.stages.tolerance)[:MAX_CANDIDATES], self.stages)
 
 
 class Suppression:
@@ -44,35 +83,48 @@ class Suppression:
 
     def pick(self, poses: np.ndarray, merits: np.ndarray, count: int) -> np.ndarray:
         """Indices of up to `count` poses, best first."""
-        places, left = (poses[:, :3] @ self._spread).reshape(-1, 12), merits.astype(float)
-        squares = (places**2).sum(axis=1)
-        near = squares[:, None] - 2 * places @ self._places.T + (self._places**2).sum(axis=1) < APART**2
-        left[(near & (merits[:, None] <= self._merits + CLEARLY_BETTER)).any(axis=1)] = -np.inf
-        chosen: list[int] = []
-        while len(chosen) < min(count, len(left)) and left[best := int(left.argmax())] > -np.inf:
-            chosen.append(best)
-            left[squares - 2 * places @ places[best] + squares[best] < APART**2] = -np.inf
-        self._places, self._merits = np.vstack([self._places, places[chosen]]), np.append(self._merits, merits[chosen])
-        return np.array(chosen, int)
+        if len(poses) == 0:
+            return np.empty(0, int)
+        order, earlier = np.argsort(-merits, kind="stable"), len(self._merits)
+        places = np.concatenate([self._places, (poses[order, :3] @ self._spread).reshape(-1, 12)])
+        merits, kept = np.concatenate([self._merits, merits[order]]), np.arange(len(places))
+        kept = kept[: _keep_apart(places, merits, earlier, earlier + count, kept)]
+        self._places, self._merits = places[kept], merits[kept]
+        return order[kept[earlier:] - earlier]
 
 
-def distinct(candidates: list[Candidate]) -> list[Candidate]:
+@lean_kernel
+def _keep_apart(places: np.ndarray, merits: np.ndarray, count: int, most: int, kept: np.ndarray) -> int:
+    """Adds to the first `count` of `kept`, and says how many they are then."""
+    for k in range(count, len(places)):
+        wanted = count < most
+        for other in kept[: count * wanted]:
+            squared = 0.0
+            for axis in range(places.shape[1]):
+                squared += (places[k, axis] - places[other, axis]) ** 2
+            wanted &= (squared >= APART**2) | (merits[k] > merits[other] + CLEARLY_BETTER)
+        kept[count] = k
+        count += wanted
+    return count
+
+
+def distinct(candidates: list[Candidate], apart: float) -> list[Candidate]:
     """Best first, less those that lie near a better one, or meet it somewhere and bend away as drift does."""
     ranked = sorted(candidates, key=lambda candidate: -candidate.log_odds)
-    if len(ranked) < 2:
-        return ranked
     level = ranked[0].level
-    poses = np.array([c.T if c.level is level else level.own_poses(c.T_ref_from_src) for c in ranked])
+    poses = level.own_poses(np.array([candidate.T_ref_from_src for candidate in ranked]))
     linear, samples = poses[:, :3, :3].reshape(-1, 9), level.samples[:: len(level.samples) // 64 + 1]
     linear = linear / np.linalg.norm(linear, axis=1, keepdims=True)
-    placed = poses[:, :3, :3] @ samples.T + poses[:, :3, 3:]
-    gaps = np.sqrt(((placed[:, None] - placed) ** 2).sum(axis=2))
-    same = np.where(3 * linear @ linear.T > 1 + 2 * DRIFT_COSINE, gaps.min(axis=2), gaps.mean(axis=2)) < APART
-    kept: list[int] = []
-    for index, row in enumerate(same.tolist()):
-        if not any(row[better] for better in kept):
-            kept.append(index)
-    return [ranked[index] for index in kept]
+    worse, better = np.nonzero(np.tril(3 * linear @ linear.T > 1 + 2 * DRIFT_COSINE, -1))
+    steps = poses[worse, :3] - poses[better, :3]
+    meeting = ((steps[..., :3] @ samples.T + steps[..., 3:]) ** 2).sum(axis=1).min(axis=1) < apart**2
+    centres = poses[:, :3, :3] @ level.centre + poses[:, :3, 3]
+    near = ((centres[:, None] - centres) ** 2).sum(axis=2) + level.radius**2 * 2 * (1 - linear @ linear.T) < apart**2
+    near[worse[meeting], better[meeting]] = True
+    kept = np.ones(len(ranked), bool)
+    for one, other in np.argwhere(np.tril(near, -1)).tolist():
+        kept[one] &= not kept[other]
+    return list(compress(ranked, kept))
 
 
 def scattered(count: int) -> np.ndarray:

@@ -7,19 +7,17 @@ import numpy as np
 from sgalign.aligner.candidates import Candidate
 from sgalign.aligner.hints import Hints
 from sgalign.aligner.rigidity import Deformation
-from sgalign.aligner.search import PLAIN_SHIFT_DEG, PROMISING, SLIDE, is_contested
+from sgalign.aligner.search import PROMISING
 from sgalign.geometry.rigid import angle_deg, inverse, moved, scale_of
 from sgalign.scene import Scene
 
 WORTH_NAMING = 0.2  # the chance that some pose is right, above which a refusal has a cause other than the overlap
+RIVAL_SHARE = 0.2  # a second pose with this much of the best one's chance makes the choice a toss
+PLAIN_SHIFT_DEG, SLIDE = 10.0, 8.0  # a plain shift by fewer units than this is a slide along a wall, and no repeat
 FLAT = 0.15  # a map lies flat if its spread along z is under this share of its spread across
 UNITS = {"feet": 1 / 0.3048, "inches": 1 / 0.0254, "centimetres": 100.0, "millimetres": 1000.0}
 UNITS_TOLERANCE = 0.04
 
-NOTHING_FOUND = (
-    "no arrangement that could fix a pose appears in both scenes, and objects along one line cannot; map more of what "
-    "they have in common"
-)
 UNCONSTRAINED = (
     "at most the scenes share a floor and a wall, or a line of objects, and those fit in many ways; map more of what "
     "they have in common"
@@ -43,6 +41,13 @@ class Verdict:
     scale: float | None = None
 
 
+NOTHING_FOUND = Verdict(
+    np.empty(0),
+    "no arrangement that could fix a pose appears in both scenes, and objects along one line cannot; map more of what "
+    "they have in common",
+)
+
+
 def decide(
     src: Scene,
     ref: Scene,
@@ -55,16 +60,11 @@ def decide(
 ) -> Verdict:
     """`poses` are T_ref_from_src of the candidates, best first; `repeats` are those of the best one's level."""
     hints, scale = best.level.hints, deformation.scale
-    turned_over = (
-        _turned_over(src, ref, poses[0], deformation, hints)
-        if chances.sum() > min(WORTH_NAMING, min_confidence)
-        else None
-    )
-    if reason := _not_rigid(deformation) or turned_over:
+    if reason := _not_rigid(deformation) or _turned_over(src, ref, poses[0], deformation, hints):
         return Verdict(np.zeros_like(chances), reason, scale)
     if best.measured("constraint") <= 0:
         return Verdict(np.zeros_like(chances), UNCONSTRAINED, scale)
-    if is_contested(chances) and min_confidence > 0 and chances.sum() > WORTH_NAMING:
+    if chances[1:2].sum() > RIVAL_SHARE * chances[0] and min_confidence > 0 and chances.sum() > WORTH_NAMING:
         return Verdict(chances, _repeating(best, repeats, (poses[0], poses[1]), src), scale)
     if chances[0] >= min_confidence:
         return Verdict(chances, None, scale)

@@ -37,6 +37,8 @@ class Level(Generic[Map]):
     """(m, 3) points of the source, on which poses are refined and compared."""
     effort: float = 1.0
     """The share of the search's effort that it gets."""
+    first: "Level[Map] | None" = None
+    """The level at which the search began, if this one only follows it."""
 
     @property
     def resolution_m(self) -> float:
@@ -63,10 +65,14 @@ class Level(Generic[Map]):
         )
 
     def own_poses(self, scene_poses: np.ndarray) -> np.ndarray:
-        return self.ref_frame @ scene_poses @ inverse(self.src_frame)
+        return self.ref_frame @ scene_poses @ self._inverse_frames[0]
 
     def scene_poses(self, poses: np.ndarray) -> np.ndarray:
-        return inverse(self.ref_frame) @ poses @ self.src_frame
+        return self._inverse_frames[1] @ poses @ self.src_frame
+
+    @cached_property
+    def _inverse_frames(self) -> tuple[np.ndarray, np.ndarray]:
+        return inverse(self.src_frame), inverse(self.ref_frame)
 
     @cached_property
     def up(self) -> tuple[np.ndarray, np.ndarray] | None:

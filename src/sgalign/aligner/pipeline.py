@@ -8,7 +8,7 @@ import numpy as np
 from sgalign.aligner.affinity import node_affinity
 from sgalign.aligner.clouds.stages import CLOUDS
 from sgalign.aligner.hints import NO_HINTS, Hints
-from sgalign.aligner.nodes import hard_matches, node_beliefs, node_scores
+from sgalign.aligner.nodes import MAX_POSES, hard_matches, node_beliefs, node_scores
 from sgalign.aligner.objects.stages import OBJECTS
 from sgalign.aligner.stages import Stages
 from sgalign.aligner.weighing import finish, reconsidered, weigh
@@ -28,20 +28,17 @@ def align_geometric(
     weigh_with = partial(weigh, stages, src, ref, affinity)
     weighed = weigh_with(hints, settings)
     if weighed.verdict.reason is not None:
-        weighed = reconsidered(weighed, weigh_with, hints, settings, _grain_ratio(stages, src, ref, settings))
+        weighed = reconsidered(weighed, weigh_with, hints, settings, partial(_grain_ratio, stages, src, ref, settings))
     verdict, poses, accepted = weighed.verdict, weighed.poses, weighed.verdict.reason is None
     caveat = "" if hints.up is None else "unless the given up direction is wrong, "
     if not poses:
         known = hard_matches(src, ref, None, hints.matches)
         return Alignment(src.ids, ref.ids, node_scores(affinity), known, reason=verdict.reason, scale=verdict.scale)
 
-    placements, information = (
-        [weighed.placement(candidate.level, candidate.T) for candidate in weighed.candidates],
-        None,
-    )
+    placements, information = [weighed.placement(candidate) for candidate in weighed.candidates[:MAX_POSES]], None
     level = placements[0][0]
     if accepted:
-        poses[0], information = finish(stages, src, ref, weighed, settings)
+        poses[0], information = finish(stages, weighed)
         placements[0] = level, level.own_poses(poses[0])
     beliefs = node_beliefs(stages, placements, verdict.chances)
     same_place = accepted or beliefs.placed > settings.min_confidence

@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sgalign.aligner.candidates import CLEARLY_BETTER, Candidate, Suppression
+from sgalign.aligner.candidates import CLEARLY_BETTER, Ranking, Suppression
 from sgalign.aligner.level import Level
-from sgalign.aligner.search import is_decisive, scored
+from sgalign.aligner.search import DECISIVE, scored
 from sgalign.aligner.stages import Stages
 from sgalign.geometry.rigid import angle_deg, inverse, make_pose, rmse_m, scale_of, scaling
 from sgalign.geometry.sampling import farthest_points
@@ -43,12 +43,13 @@ class Deformation:
     """How far the ends of the overlap turn against each other, where that matters."""
 
 
-def deformation(stages: Stages, found: list[Candidate], first: Level, plausible: bool) -> Deformation:
+def deformation(stages: Stages, found: Ranking, plausible: bool) -> Deformation:
     """Of the best candidate. Unless it is `plausible`, only a cause for the refusal is sought.
 
-    Other poses are sought at the `first` level, since a search at a finer one finds less.
+    Other poses are sought at the first level, since a search at a finer one finds less.
     """
-    best, level = found[0], found[0].level
+    best, level = found.best, found.best.level
+    first = level.first or level
     if level.resolution_m > first.resolution_m:  # a coarser level overlooks too much
         T = stages.refine(first, first.own_poses(best.T_ref_from_src)[None], None, False)[0]
         best, level = replace(best, level=first, T=T, log_odds=scored(stages, first, T[None])[0].log_odds), first
@@ -56,7 +57,7 @@ def deformation(stages: Stages, found: list[Candidate], first: Level, plausible:
     scale = scale_of(level.scene_poses(trials[0]))
     if plausible:
         trials = np.vstack([trials, stages.refine(level, _reflections(level, best.T, rigid), None, False)])
-    if not is_decisive(found):
+    if not found.is_sure(DECISIVE):
         trials = np.vstack(
             [
                 trials,
@@ -78,13 +79,13 @@ def deformation(stages: Stages, found: list[Candidate], first: Level, plausible:
     # Hints that confine the pose vouch for no mirror image: on a lattice one may overlap more, far outside them.
     unconfined = replace(level, hints=level.hints.unconfined()) if level.hints.confine else level
     winner = max(scored(stages, unconfined, trials[telling]), key=lambda candidate: candidate.log_odds, default=None)
-    if winner is not None and winner.log_odds > max(min(best.log_odds, 5) - 1, 1):
+    if winner is not None and winner.log_odds - found.bar > np.clip(best.log_odds - found.bar - 1, 1, 4):
         mirrored = bool(np.linalg.det(winner.T) < 0)
         T = winner.T[None]
         for _ in range(0 if mirrored else SETTLING_STEPS):
             T = stages.refine(level, T, None, True)
         return Deformation(scale_of(level.scene_poses(T[0])), stretched=not mirrored, mirrored=mirrored)
-    symmetric = any(not _clearly_better(rigid, each) for each in merits[mirrors])
+    symmetric = plausible and any(not _clearly_better(rigid, each) for each in merits[mirrors])
     return Deformation(
         scale, symmetric=symmetric, bend_deg=_bend_deg(stages, level, best.T, rigid) if plausible else 0.0
     )

@@ -22,6 +22,8 @@ class Model:
     """
     ceiling: float
     """The highest confidence that the places left out of the fit bear out."""
+    rivalry: tuple[float, float] = (0.0, 0.0)
+    """For `bar`: how far it follows the rivals, and the log odds of one rival that is always there."""
 
     def log_odds(self, measurements: Measurements) -> np.ndarray:
         values = np.array([measurements[name] for name in self.names], np.float32)
@@ -29,16 +31,30 @@ class Model:
             values = layer[2:, :-1] @ values.clip(layer[0, :-1, None], layer[1, :-1, None]) + layer[2:, -1:]
         return values[0].astype(float)
 
+    def bar(self, log_odds: np.ndarray) -> float:
+        """The log odds of "none is right", beside those of the alternatives, best first.
+
+        All but the best are wrong, so they show how well a wrong answer scores in this very case.
+        """
+        return self.rivalry[0] * float(np.logaddexp.reduce(log_odds[1:], initial=self.rivalry[1]))
+
     def arrays(self) -> dict[str, np.ndarray]:
         layers = {f"layer{depth}": layer for depth, layer in enumerate(self.layers)}
-        return {"names": np.array(self.names), "ceiling": np.array(self.ceiling), **layers}
+        return {
+            "names": np.array(self.names),
+            "ceiling": np.array(self.ceiling),
+            "rivalry": np.array(self.rivalry),
+            **layers,
+        }
 
 
 @cache
 def shipped_model(name: str, package: str = "sgalign.aligner") -> Model:
     with files(package).joinpath("models", f"{name}.npz").open("rb") as file, np.load(file) as arrays:
-        layers = tuple(arrays[f"layer{depth}"] for depth in range(len(arrays.files) - 2))
-        return Model(tuple(arrays["names"].tolist()), layers, float(arrays["ceiling"]))
+        layers = tuple(arrays[f"layer{depth}"] for depth in range(len(arrays.files) - 3))
+        return Model(
+            tuple(arrays["names"].tolist()), layers, float(arrays["ceiling"]), tuple(arrays["rivalry"].tolist())
+        )
 
 
 def shares(log_odds: np.ndarray) -> np.ndarray:

@@ -2,17 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from itertools import tee
 
 import numpy as np
 
 from sgalign.aligner.affinity import Affinity
-from sgalign.aligner.candidates import Candidate
+from sgalign.aligner.candidates import Candidate, Ranking
 from sgalign.aligner.decide import NOTHING_FOUND, WORTH_NAMING, Verdict, contradicted_prior, decide, other_scale
 from sgalign.aligner.hints import Hints
 from sgalign.aligner.level import MAX_SIGMAS, Level
 from sgalign.aligner.rigidity import deformation
-from sgalign.aligner.search import chances, search
+from sgalign.aligner.search import search
 from sgalign.aligner.stages import Stages
 from sgalign.geometry.rigid import adjoint, inverse, make_pose
 from sgalign.scene import Scene
@@ -29,33 +28,37 @@ class Weighed:
 
     candidates: list[Candidate]
     swapped: bool
-    verdict: Verdict
+    verdict: Verdict = NOTHING_FOUND
 
-    def placement(self, level: Level, T: np.ndarray) -> tuple[Level, np.ndarray]:
-        """A level and a pose, in the caller's direction."""
-        return (level.swapped(), inverse(T)) if self.swapped else (level, T)
+    def placement(self, candidate: Candidate) -> tuple[Level, np.ndarray]:
+        """Its level and its pose there, in the caller's direction."""
+        return (candidate.level.swapped(), inverse(candidate.T)) if self.swapped else (candidate.level, candidate.T)
 
     @property
     def poses(self) -> list[np.ndarray]:
         return [inverse(c.T_ref_from_src) if self.swapped else c.T_ref_from_src for c in self.candidates]
 
 
-def weigh(stages: Stages, src: Scene, ref: Scene, affinity: Affinity, hints: Hints, settings: Settings) -> Weighed:
-    """Prepare, propose, measure, score and decide."""
-    if obstacle := stages.obstacle(src, ref, hints, settings):
-        return Weighed([], False, Verdict(np.empty(0), obstacle))
+def rankings(
+    stages: Stages, src: Scene, ref: Scene, affinity: Affinity, hints: Hints, settings: Settings
+) -> tuple[list[Ranking], bool]:
+    """Prepare, propose, measure and score: the outcome of each step of the search, and whether it ran backwards."""
     swapped = stages.src_is_larger(src, ref, hints, settings)
     inputs = (ref, src, affinity.swapped(), hints.swapped()) if swapped else (src, ref, affinity, hints)
-    levels, first_levels = tee(stages.prepare(*inputs, settings))
-    *_, found = search(stages, *inputs[:2], levels, settings)
-    weighed = Weighed(found, swapped, Verdict(np.empty(0), NOTHING_FOUND))
+    return list(search(stages, *inputs[:2], stages.prepare(*inputs, settings), settings)), swapped
+
+
+def weigh(stages: Stages, src: Scene, ref: Scene, affinity: Affinity, hints: Hints, settings: Settings) -> Weighed:
+    if obstacle := stages.obstacle(src, ref, hints, settings):
+        return Weighed([], False, Verdict(np.empty(0), obstacle))
+    (*_, found), swapped = rankings(stages, src, ref, affinity, hints, settings)
+    weighed = Weighed(found.candidates, swapped)
     if not found:
         return weighed
-    likely, repeats = stages.pose_model.ceiling * chances(found), stages.repeats(found[0].level)
-    plausible = likely.sum() > min(WORTH_NAMING, settings.min_confidence)
-    deformed = deformation(stages, found, found[0].level if hints.free_scale else next(first_levels), plausible)
+    likely, repeats = stages.pose_model.ceiling * found.chances, stages.repeats(found.best.level)
+    deformed = deformation(stages, found, plausible=likely.sum() > min(WORTH_NAMING, settings.min_confidence))
     deformed = replace(deformed, scale=1 / deformed.scale) if swapped else deformed
-    verdict = decide(src, ref, weighed.poses, found[0], likely, deformed, repeats, settings.min_confidence)
+    verdict = decide(src, ref, weighed.poses, found.best, likely, deformed, repeats, settings.min_confidence)
     return replace(weighed, verdict=verdict)
 
 
@@ -64,12 +67,16 @@ def reconsidered(
     weigh_with: Callable[[Hints, Settings], Weighed],
     hints: Hints,
     settings: Settings,
-    grain_ratio: float,
+    grain_ratio: Callable[[], float],
 ) -> Weighed:
     """After a refusal: whether the maps fit outside what the hints admit, or in other units."""
     if hints.confine:
         return _unconfined(refused, weigh_with(hints.unconfined(), settings), hints)
-    if hints.free_scale or refused.verdict.chances.sum() > WORTH_NAMING or 1 / OTHER_GRAIN < grain_ratio < OTHER_GRAIN:
+    if (
+        hints.free_scale
+        or refused.verdict.chances.sum() > WORTH_NAMING
+        or 1 / OTHER_GRAIN < grain_ratio() < OTHER_GRAIN
+    ):
         return refused
     quick = replace(settings, effort=UNITS_EFFORT * settings.effort, voxel_m=None, centre_noise_m=None)
     free = weigh_with(replace(hints, free_scale=True), quick).verdict
@@ -89,12 +96,10 @@ def _unconfined(refused: Weighed, free: Weighed, hints: Hints) -> Weighed:
     return replace(free, verdict=replace(free.verdict, reason=contradicted_prior(free.poses[0], hints.prior.T)))
 
 
-def finish(
-    stages: Stages, src: Scene, ref: Scene, weighed: Weighed, settings: Settings
-) -> tuple[np.ndarray, np.ndarray]:
+def finish(stages: Stages, weighed: Weighed) -> tuple[np.ndarray, np.ndarray]:
     """The most exact pose near the best one, and its information matrix as `Alignment` defines it."""
     best = weighed.candidates[0]
-    level, T, H = stages.finish(*((ref, src) if weighed.swapped else (src, ref)), best.level, best.T, settings)
+    level, (T, H) = best.level, stages.finish(best.level, best.T)
     H = H[:6, :6] - level.hints.free_scale * np.outer(H[:6, 6], H[6, :6]) / (H[6, 6] + 1e-12)
     pose = level.scene_poses(T)
     twist = adjoint(make_pose(T[:3, :3]) @ level.src_frame @ (inverse(pose) if weighed.swapped else np.eye(4)))

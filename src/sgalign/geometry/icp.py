@@ -8,18 +8,28 @@ import math
 import numpy as np
 
 from sgalign.geometry.compiled import helper, lean_kernel
-from sgalign.geometry.surface import MAX_NEIGHBOURS, Surface, nearest, neighbours
-from sgalign.geometry.vectors import Vector, add, cross, dot, place, row, scale_of, scaled, sub, turn, unit
+from sgalign.geometry.landing import NORMAL, POINT, Landing, land, make_landing
+from sgalign.geometry.surface import Surface
+from sgalign.geometry.vectors import (
+    Vector,
+    add,
+    column,
+    cross,
+    dot,
+    f32,
+    place,
+    put_column,
+    scaled,
+    single,
+    sub,
+    turn,
+)
 
 TURN, SHIFT, STRETCH, RESIDUAL = slice(0, 3), slice(3, 6), 6, 7
 SYSTEM_SHAPE = (8, 8)  # the Gram matrix of rows (twist coefficients, residual); only its upper triangle is kept
 MIN_FACING = 0.75  # cosine between the normals of two surfels that may be one surface
 TURN_DAMPING, SHIFT_DAMPING = 30.0, 0.3  # a direction that nothing constrains stays put
 LOCKED = 1e12
-FINISH_STEPS = 3
-FINISH_SCALES = (0.02, 0.5)  # the robust scale follows the residuals, within these bounds
-SCALE_PER_RESIDUAL = 4.0
-SMOOTH = 0.1  # the normals of surfels rougher than this are trusted less
 
 
 def make_damping(stretch: bool = False, up: np.ndarray | None = None) -> np.ndarray:
@@ -43,53 +53,17 @@ def refine(
     src: Surface, sample: np.ndarray, ref: Surface, poses: np.ndarray, scales: np.ndarray, damping: np.ndarray = RIGID
 ) -> np.ndarray:
     """The poses, improved by one step per robust scale on a sample of the source."""
-    poses, points = poses.copy(), src.points[sample]
-    pivot = tuple(points.sum(axis=0) / max(len(points), 1))
-    _refine(
-        points,
-        src.normals[sample],
-        pivot,
-        ref,
-        poses,
-        scales,
-        damping,
-        np.empty((RESIDUAL + 1, len(sample)), "f4"),
-        np.empty(SYSTEM_SHAPE),
-    )
+    poses, landing = poses.copy(), make_landing(src, sample)
+    pivot = tuple((landing.own[:NORMAL].sum(axis=1) / max(len(sample), 1)).tolist())
+    _refine(landing, pivot, ref, poses, scales, damping, np.empty((8, len(sample)), np.float32), np.empty(SYSTEM_SHAPE))
     return poses
-
-
-def finish(
-    src: Surface, ref: Surface, T: np.ndarray, damping: np.ndarray = RIGID
-) -> tuple[np.ndarray, np.ndarray, float, int]:
-    """The last millimetres, on every surfel with its exact neighbour.
-
-    Returns the pose, the Gauss-Newton matrix of a twist in the reference's axes about the source's origin, the
-    typical residual, and the number of pairs.
-    """
-    T, system = T.copy(), np.empty(SYSTEM_SHAPE)
-    residuals = np.empty(len(src.points))
-    scale, typical, H, count = FINISH_SCALES[1], FINISH_SCALES[1], np.zeros((RESIDUAL, RESIDUAL)), 0
-    for _ in range(FINISH_STEPS):
-        count = _constrain_closest(src, ref, T, scale, system, residuals, np.empty(MAX_NEIGHBOURS, np.int64))
-        if count == 0:
-            break
-        H, typical = hessian(system), float(np.partition(residuals[:count], count // 2)[count // 2])
-        scale = min(max(SCALE_PER_RESIDUAL * typical, FINISH_SCALES[0]), FINISH_SCALES[1])
-        take_step(system, damping, T, (0.0, 0.0, 0.0))
-    return T, H, typical, count
-
-
-@helper
-def _terms(lever: Vector, normal: Vector, residual: float) -> tuple[float, ...]:
-    moment = cross(lever, normal)
-    return moment[0], moment[1], moment[2], normal[0], normal[1], normal[2], dot(lever, normal), residual
 
 
 @helper
 def add_constraint(system: np.ndarray, lever: Vector, normal: Vector, residual: float, weight: float) -> None:
     """The point at `lever` from the pivot should move by `residual` along `normal`."""
-    terms = _terms(lever, normal, residual)
+    moment = cross(lever, normal)
+    terms = moment[0], moment[1], moment[2], normal[0], normal[1], normal[2], dot(lever, normal), residual
     for a in range(RESIDUAL + 1):
         weighted = weight * terms[a]
         for b in range(a, RESIDUAL + 1):
@@ -139,25 +113,27 @@ def take_step(system: np.ndarray, damping: np.ndarray, T: np.ndarray, pivot: Vec
 
 
 @helper
-def _robust(residual: float, scale: float) -> float:
+def robust(residual: float, scale: float) -> float:
     """The root of Geman and McClure's weight."""
-    return 1 / (1 + (residual / scale) ** 2)
+    return f32(1) / (f32(1) + (residual / scale) * (residual / scale))
 
 
 @helper
-def _gram(rows: np.ndarray, count: int, system: np.ndarray) -> None:
+def _gram(rows: np.ndarray, system: np.ndarray) -> None:
     for a in range(RESIDUAL):
-        for b in range(a, RESIDUAL + 1):
-            total = np.float32(0)
-            for k in range(count):
-                total += rows[a, k] * rows[b, k]
-            system[a, b] = total
+        turn = shift = rest = (f32(0), f32(0), f32(0))
+        for k in range(rows.shape[1]):
+            turn = add(turn, scaled(column(rows, 0, k), rows[a, k]))
+            shift = add(shift, scaled(column(rows, 3, k), rows[a, k]))
+            rest = add(rest, scaled((rows[STRETCH, k], rows[RESIDUAL, k], f32(0)), rows[a, k]))
+        system[a, 0], system[a, 1], system[a, 2] = turn
+        system[a, 3], system[a, 4], system[a, 5] = shift
+        system[a, STRETCH], system[a, RESIDUAL], _ = rest
 
 
 @lean_kernel
 def _refine(
-    points: np.ndarray,
-    normals: np.ndarray,
+    landing: Landing,
     pivot: Vector,
     ref: Surface,
     poses: np.ndarray,
@@ -166,55 +142,22 @@ def _refine(
     rows: np.ndarray,
     system: np.ndarray,
 ) -> None:
+    placed, theirs = landing.placed, landing.theirs
     for h in range(len(poses)):
-        T = poses[h]
         for scale in scales:
-            placed_pivot, least_facing, count = place(T, pivot), MIN_FACING * scale_of(T), 0
-            for i in range(len(points)):
-                point = place(T, row(points, i))
-                j = nearest(ref, point)
-                if j < 0:
-                    continue
-                normal = row(ref.normals, j)
-                residual = dot(sub(row(ref.points, j), point), normal)
-                weight = _robust(residual, scale)
-                terms = _terms(sub(point, placed_pivot), scaled(normal, weight), weight * residual)
-                for a in range(RESIDUAL + 1):
-                    rows[a, count] = terms[a]
-                count += abs(dot(normal, turn(T, row(normals, i)))) > least_facing
-            _gram(rows, count, system)
-            take_step(system, damping, T, pivot)
-
-
-@lean_kernel
-def _constrain_closest(
-    src: Surface,
-    ref: Surface,
-    T: np.ndarray,
-    scale: float,
-    system: np.ndarray,
-    residuals: np.ndarray,
-    found: np.ndarray,
-) -> int:
-    """Residuals run along the mean of both normals, which cancels the bias of a curved surface."""
-    clear(system)
-    count, shrink = 0, 1 / scale_of(T)
-    for i in range(len(src.points)):
-        point, j, least = place(T, row(src.points, i)), -1, 1.0
-        if nearest(ref, point) < 0:
-            continue
-        for k in range(neighbours(ref, point, 1, found)):
-            gap = sub(row(ref.points, found[k]), point)
-            j, least = (found[k], dot(gap, gap)) if dot(gap, gap) < least else (j, least)
-        if j < 0:
-            continue
-        own = scaled(turn(T, row(src.normals, i)), shrink)
-        facing = dot(own, row(ref.normals, j))
-        if abs(facing) > MIN_FACING:
-            normal = unit(add(own, scaled(row(ref.normals, j), 1.0 if facing > 0 else -1.0)))
-            residual = dot(sub(row(ref.points, j), point), normal)
-            weight = _robust(residual, scale) ** 2 / (1 + src.roughness[i] * ref.roughness[j] / SMOOTH**2)
-            add_constraint(system, turn(T, row(src.points, i)), normal, residual, weight)
-            residuals[count] = abs(residual)
-            count += 1
-    return count
+            land(landing, poses[h], ref)
+            placed_pivot = single(place(poses[h], pivot))
+            for k in range(rows.shape[1]):
+                normal = column(theirs, NORMAL, k)
+                residual = dot(sub(column(theirs, POINT, k), column(placed, POINT, k)), normal)
+                paired = (landing.partners[k] >= 0) & (abs(dot(normal, column(placed, NORMAL, k))) > f32(MIN_FACING))
+                weight = robust(residual, f32(scale)) if paired else f32(0)
+                rows[STRETCH, k], rows[RESIDUAL, k] = weight, weight * residual
+            for k in range(rows.shape[1]):
+                normal = scaled(column(theirs, NORMAL, k), rows[STRETCH, k])
+                lever = sub(column(placed, POINT, k), placed_pivot)
+                put_column(rows, 0, k, cross(lever, normal))
+                put_column(rows, 3, k, normal)
+                rows[STRETCH, k] = dot(lever, normal)
+            _gram(rows, system)
+            take_step(system, damping, poses[h], pivot)

@@ -45,7 +45,8 @@ def build_surface(
     means: np.ndarray, nodes: np.ndarray, counts: np.ndarray, low: np.ndarray, high: np.ndarray
 ) -> Surface:
     """From `voxel_means` and the bounds that they were made in."""
-    grid = grid_around(read_only(means), np.eye(4), low, high, REACH)
+    means = means.astype(np.float32)
+    grid = grid_around(read_only(means.astype(float)), np.eye(4), low, high, REACH)
     surface = Surface(
         points=means,
         normals=np.empty_like(means),
@@ -63,10 +64,16 @@ def build_surface(
 
 
 @helper
+def surfel_in(surface: Surface, cell: Index) -> Index:
+    """The surfel nearest to the centre of the cell with that address, or -1 where there is none within REACH."""
+    packed = np.int64(surface.closest[np.uint64(cell)])
+    return packed % (1 << INDEX_BITS) | -(packed == NOTHING)
+
+
+@helper
 def nearest(surface: Surface, point: Vector) -> Index:
-    """A surfel about as near to `point` as any, or -1 where there is none within REACH."""
-    packed = surface.closest[address(surface.grid, point)]
-    return -1 if packed == NOTHING else np.int64(packed) % (1 << INDEX_BITS)
+    """A surfel about as near to `point` as any, or -1."""
+    return surfel_in(surface, address(surface.grid, point))
 
 
 @helper
@@ -79,7 +86,7 @@ def _occupants(surface: Surface, cell: Index) -> tuple[Index, Index]:
 def neighbours(surface: Surface, point: Vector, reach: int, found: np.ndarray) -> int:
     """Put the surfels of the cells within `reach` of a point into `found`, and say how many they are."""
     x, y, z = cell_of(surface.grid, point)
-    nx, ny, nz = surface.grid.blocks.shape
+    nx, ny, nz = surface.grid.shape
     count = 0
     if min(x, y, z) < reach or x + reach >= BLOCK * nx or y + reach >= BLOCK * ny or z + reach >= BLOCK * nz:
         return count
@@ -121,7 +128,7 @@ def _index(surface: Surface) -> None:
 
 
 @helper
-def _thinnest_axis(x: Vector, y: Vector, z: Vector) -> Vector:
+def thinnest_axis(x: Vector, y: Vector, z: Vector) -> Vector:
     """The least eigenvector of the symmetric matrix with these rows: the power method on its adjugate."""
     x, y, z = cross(y, z), cross(z, x), cross(x, y)
     axis = x if x[0] > max(y[1], z[2]) else y if y[1] > z[2] else z
@@ -184,7 +191,7 @@ def _describe(surface: Surface, weights: np.ndarray, found: np.ndarray) -> None:
             if count >= ENOUGH_NEIGHBOURS:
                 break
         x, y, z = _covariance(surface, weights, point, found, count)
-        normal = _thinnest_axis(x, y, z)
+        normal = thinnest_axis(x, y, z)
         put(surface.normals, i, normal)
         least = abs(dot(normal, (dot(x, normal), dot(y, normal), dot(z, normal))))
         surface.roughness[i] = math.sqrt(least)

@@ -1,12 +1,15 @@
 """3-vectors as tuples, which kernels keep in registers."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from sgalign.geometry.compiled import helper
 
 Vector = tuple[float, float, float]
+Matrix = tuple[Vector, Vector, Vector]
+f32: Any = np.float32  # keeps a loop in single precision, which numba would otherwise widen
 
 
 @helper
@@ -17,6 +20,27 @@ def row(array: np.ndarray, i: int) -> Vector:
 @helper
 def put(array: np.ndarray, i: int, a: Vector) -> None:
     array[i, 0], array[i, 1], array[i, 2] = a
+
+
+@helper
+def column(array: np.ndarray, first: int, k: int) -> Vector:
+    """From three rows, in the array's own precision."""
+    return array[first, k], array[first + 1, k], array[first + 2, k]
+
+
+@helper
+def put_column(array: np.ndarray, first: int, k: int, a: Vector) -> None:
+    array[first, k], array[first + 1, k], array[first + 2, k] = a
+
+
+@helper
+def single(a: Vector) -> Vector:
+    return f32(a[0]), f32(a[1]), f32(a[2])
+
+
+@helper
+def double(a: Vector) -> Vector:
+    return np.float64(a[0]), np.float64(a[1]), np.float64(a[2])
 
 
 @helper
@@ -65,6 +89,17 @@ def tangents(normal: Vector) -> tuple[Vector, Vector]:
 def turn(T: np.ndarray, a: Vector) -> Vector:
     """Rotate by a pose."""
     return dot(row(T, 0), a), dot(row(T, 1), a), dot(row(T, 2), a)
+
+
+@helper
+def times(rows: Matrix, a: Vector) -> Vector:
+    return dot(rows[0], a), dot(rows[1], a), dot(rows[2], a)
+
+
+@helper
+def single_pose(T: np.ndarray) -> tuple[Matrix, Vector]:
+    """Its linear part and its shift, in single precision."""
+    return (single(row(T, 0)), single(row(T, 1)), single(row(T, 2))), single(column(T, 0, 3))
 
 
 @helper

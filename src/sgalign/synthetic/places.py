@@ -129,13 +129,51 @@ def make_repeating(rng: Rng, design: int, oddities_per_bay: float | None = None,
                 bay.add(label, form, at + rng.normal((x, 0, 0), (jitter, jitter, 0)), size)
     place.include(bay, np.eye(4))
     rate = plan.choice([0.15, 0.4, 0.8, 1.5]) if oddities_per_bay is None else oddities_per_bay
+    _add_oddities(place, rng, plan, rate * bays, length, half)
+    return place
+
+
+def make_hall(rng: Rng, design: int) -> Place:
+    """Rows and columns of one unit, such as a seat, a pillar or a tank, on both sides of an aisle. Some halls curve."""
+    plan, place, unit = np.random.default_rng(design), Place(), Place()
+    pitch = np.exp(plan.uniform(-0.2, 1.8) + plan.normal(0, 0.3, 2))
+    aisle, rows, height = plan.uniform(0.7, 1.5 + pitch[1] / 3), plan.integers(1, 6), plan.uniform(2.4, 3 + pitch.max())
+    length, half = plan.uniform(30, 45) + 12 * pitch[0], aisle + rows * pitch[1]
+    for z in (-0.1, height + 0.1)[: plan.choice([1, 2, 2])]:
+        place.add("floor" if z < 0 else "ceiling", Form.BOX, (0, 0, z), (length, length, 0.2))
+    bend = plan.choice([0, 0, 0, 0.4]) / length
+    for side in (-1, 1)[: plan.choice([0, 2, 2]) * (bend == 0)]:
+        place.add("wall", Form.BOX, (0, side * (half + 0.1), height / 2), (length, 0.2, height))
+    for part in range(plan.integers(1, 5)):
+        size = np.exp(plan.uniform(np.log(0.06), 0, 3) * plan.random()) * (
+            *(0.9 * pitch),
+            plan.choice([0.9, 1.5, height]),
+        )
+        at = *plan.uniform(-0.5, 0.5, 2) * (pitch - size[:2]), size[2] / 2 + (part > 0) * plan.uniform(0, 1.2)
+        unit.add(None if part else "unit", Form(plan.choice(list(Form), p=(0.75, 0.05, 0.2))), at, size)
+    present, jitter, facing = (
+        plan.choice([1, 0.95, 0.85, 0.6]),
+        plan.choice([0, 0, 0.01, 0.06]),
+        plan.choice([0, np.pi]),
+    )
+    for x in np.arange(-length / 2, length / 2, pitch[0]):
+        for y in np.outer([-1, 1], aisle + pitch[1] * (np.arange(rows) + 0.5)).ravel():
+            if rng.random() < present:
+                spot = rng.normal((x, y + bend * x * x / 2, bend * x + facing * (y < 0)), jitter)
+                place.include(unit, _standing(*spot))
+    _add_oddities(place, rng, plan, plan.choice([2, 6, 12, 25]), length, 1.6 * aisle)
+    place.walk[:, 1] = bend * place.walk[:, 0] ** 2 / 2
+    return place
+
+
+def _add_oddities(place: Place, rng: Rng, plan: Rng, count: float, length: float, half: float) -> None:
+    """About so many boxes, beside a walk along x."""
     usual, varied = plan.uniform(0.2, 0.5 + half / 5, 3), plan.choice([0, 0.3])
-    for _ in range(rng.poisson(rate * bays)):
+    for _ in range(rng.poisson(count)):
         size = usual * np.exp(rng.normal(0, varied, 3))
         x, y = rng.uniform(-length / 2, length / 2), rng.choice([-1, 1]) * rng.uniform(0.4, 0.9) * half
         place.add("oddity", Form.BOX, (x, y, size[2] / 2), size, (0, 0, varied * rng.normal(0, 3)))
     place.walk = np.linspace((-0.4 * length, 0, 1.5), (0.4 * length, 0, 1.5), 100)
-    return place
 
 
 def _standing(x: float, y: float, yaw: float = 0.0) -> np.ndarray:

@@ -5,6 +5,7 @@ Most values are shares of the inliers, so that they mean the same in a cloud of 
 
 import numpy as np
 
+from sgalign.aligner.clouds.bounds import trespass
 from sgalign.aligner.clouds.outcomes import Outcome
 from sgalign.aligner.clouds.prepared import Cloud
 from sgalign.aligner.clouds.propose import padded
@@ -35,9 +36,9 @@ CONTRADICTIONS = (
         "torn_objects",
     ),
     *("ripple", "mean_offset", "plain_bend", "detail_bend", "plainness_gap", "roughness_gap", "noise_gap"),
-    *("different_plain", "different_detailed", "off_prior"),
+    *("different_plain", "different_detailed", "off_prior", "out_of_bounds_lesser", "out_of_bounds_greater"),
 )
-"""The measurements that must never raise the odds."""
+"""The measurements that must never raise the odds, at this level or at the first."""
 SUPPORTS = (
     *(f"{kind}_{what}" for kind in CLASSES[1:] for what in ("inliers", "tight")),
     *("clutter", "novel_runs", "odd_runs", "src_covered", "ref_covered", "slide_stiffness", "stretch_stiffness"),
@@ -48,13 +49,27 @@ SUPPORTS = (
 
 def measure(level: Level[Cloud], poses: np.ndarray) -> Measurements:
     src, ref, repeats = level.src, level.ref, repeats_of(level.ref)
-    there, back = tally(src, novelty_of(src, ref), ref, poses), tally(ref, repeats.novelty, src, np.linalg.inv(poses))
-    found = _surfaces(there, back, len(src), len(ref))
+    there, back = _tallies(level, poses)
+    found = at_first = _surfaces(there, back, len(src), len(ref))
+    if first := level.first:
+        at_first = _surfaces(
+            *_tallies(first, first.own_poses(level.scene_poses(poses))), len(first.src), len(first.ref)
+        )
+    found = found | {f"first_{name}": values for name, values in at_first.items()}
+    mine, theirs = trespass(src.bounds, ref.bounds, poses), trespass(ref.bounds, src.bounds, np.linalg.inv(poses))
+    shares = np.log(np.array([*np.minimum(mine, theirs), *np.maximum(mine, theirs)]) + 0.003)
+    found |= dict(
+        zip(
+            ("out_of_bounds_lesser", "on_bounds_lesser", "out_of_bounds_greater", "on_bounds_greater"),
+            shares,
+            strict=True,
+        )
+    )
     found |= _stiffness(there, np.exp(found["roughness"]))
     agreement = padded(level.affinity.kind)
-    mine = _objects(there.nodes, back.nodes, src.areas, ref.areas, agreement)
-    theirs = _objects(back.nodes, there.nodes, ref.areas, src.areas, agreement.T)
-    found |= {name: np.log1p(mine[name] + theirs[name]) for name in mine}
+    own = _objects(there.nodes, back.nodes, src.areas, ref.areas, agreement)
+    other = _objects(back.nodes, there.nodes, ref.areas, src.areas, agreement.T)
+    found |= {name: np.log1p(own[name] + other[name]) for name in own}
 
     stops = src.seen.single_stop + ref.seen.single_stop
     sensor_gaps = np.linalg.norm(
@@ -63,6 +78,7 @@ def measure(level: Level[Cloud], poses: np.ndarray) -> Measurements:
     sparseness = [np.mean(1 / cloud.counts) for cloud in (src, ref)]
     context = {
         "single_stops": stops,
+        "coarseness": np.log2(level.resolution_m / (first or level).resolution_m),
         "src_hidden": np.log(src.seen.hidden + 0.03),
         "ref_hidden": np.log(ref.seen.hidden + 0.03),
         "sparser": max(sparseness),
@@ -79,6 +95,11 @@ def measure(level: Level[Cloud], poses: np.ndarray) -> Measurements:
     return found | dict(
         zip(context, np.repeat(np.array([*context.values()])[:, None], len(poses), axis=1), strict=True)
     )
+
+
+def _tallies(level: Level[Cloud], poses: np.ndarray) -> tuple[Tally, Tally]:
+    src, ref = level.src, level.ref
+    return tally(src, novelty_of(src, ref), ref, poses), tally(ref, repeats_of(ref).novelty, src, np.linalg.inv(poses))
 
 
 def _surfaces(there: Tally, back: Tally, src_area: int, ref_area: int) -> dict[str, np.ndarray]:

@@ -7,9 +7,10 @@ import numpy as np
 from sgalign.aligner.clouds.prepared import Cloud
 from sgalign.geometry.compiled import helper, lean_kernel
 from sgalign.geometry.icp import MIN_FACING
-from sgalign.geometry.surface import Surface, nearest
-from sgalign.geometry.vectors import Vector, dot, place, row, scale_of, scaled, sub, turn
-from sgalign.geometry.visibility import Visibility, clearance
+from sgalign.geometry.landing import NORMAL, POINT, Landing, land, make_landing
+from sgalign.geometry.surface import Surface
+from sgalign.geometry.vectors import Vector, column, dot, f32, sub
+from sgalign.geometry.visibility import CLEARANCE, Visibility, find_clearances
 
 
 class Outcome(IntEnum):
@@ -35,8 +36,8 @@ CONTRADICTION[[Outcome.EXPOSED, Outcome.FLOATING, Outcome.OFFSET, Outcome.CROSSI
 
 # What a sample earns by outcome: on a plain surface, on detail, and per unit of affinity. Rounded from a fit that ranks
 # right proposals above wrong ones.
-PLAIN_MERIT = (-0.1, -0.1, -0.6, -0.3, -0.9, -0.8, -0.8, 0.0, 0.0, -0.2, 0.0)
-DETAIL_MERIT = (0.8, 0.3, 0.1, -0.8, -0.55, -0.5, -0.55, 0.0, 0.0, -0.05, 0.0)
+PLAIN_MERIT = (-0.1, -0.4, -0.55, -0.55, -1.5, -0.8, -0.4, 0.2, -0.15, -0.2, 0.0)
+DETAIL_MERIT = (0.55, 0.35, 0.1, -0.9, -0.1, -1.3, -0.5, 0.45, 0.0, -0.2, 0.0)
 AFFINITY_MERIT = (0.6, 0.65, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
 _MERITS = np.array([PLAIN_MERIT, DETAIL_MERIT, AFFINITY_MERIT])
 
@@ -49,7 +50,8 @@ def classify(own: Cloud, other: Cloud, T: np.ndarray, rows: np.ndarray | None = 
 
 def classify_all(own: Cloud, other: Cloud, poses: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     outcomes, partners = np.empty((len(poses), len(rows)), np.uint8), np.empty((len(poses), len(rows)), np.int32)
-    _classify(own.surface, rows, other.surface, other.seen, poses, outcomes, partners)
+    rays = np.empty((CLEARANCE + 1, len(rows)), np.float32)
+    _classify(make_landing(own.surface, rows), other.surface, other.seen, poses, rays, outcomes, partners)
     return outcomes, partners
 
 
@@ -61,38 +63,38 @@ def sample_merits(own: Cloud, rows: np.ndarray, other: Cloud, weights: np.ndarra
 
 
 @helper
-def _outcome(point: Vector, normal: Vector, j: int, other: Surface, seen: Visibility) -> int:
-    if j >= 0:
-        gap, theirs = sub(row(other.points, j), point), row(other.normals, j)
-        off, parallel = abs(dot(gap, theirs)), abs(dot(normal, theirs)) > MIN_FACING
-        if dot(gap, gap) - off * off < 1.0:
-            inlier = Outcome.TIGHT.value + (off > TIGHT_GAP) + (off > CLOSE_GAP)
-            return Outcome.OFFSET.value if off > LOOSE_GAP else inlier if parallel else Outcome.CROSSING.value
-        if parallel & (off < LOOSE_GAP):  # perhaps a gap between sparse points, through which rays seem to pass
-            return Outcome.CONTINUING.value
-    depth = clearance(seen, point)
-    hidden = (BEHIND_DEPTHS[0] < -depth) & (-depth < BEHIND_DEPTHS[1])
-    elsewhere = Outcome.BESIDE.value if j >= 0 else Outcome.BEHIND.value if hidden else Outcome.UNSEEN.value
-    return Outcome.EXPOSED.value + (depth > FLOATING_DEPTH) if (depth > EXPOSED_DEPTH) & (depth < np.inf) else elsewhere
+def _outcome(gap: Vector, normal: Vector, theirs: Vector, paired: bool, depth: float) -> int:
+    """Later lines overrule earlier ones. There is no branch, so that a loop over this vectorises."""
+    off, parallel = abs(dot(gap, theirs)), abs(dot(normal, theirs)) > f32(MIN_FACING)
+    over, near = paired & (dot(gap, gap) - off * off < f32(1)), off < f32(LOOSE_GAP)
+    hidden = (f32(BEHIND_DEPTHS[0]) < -depth) & (-depth < f32(BEHIND_DEPTHS[1]))
+    exposed = (depth > f32(EXPOSED_DEPTH)) & (depth < f32(np.inf))
+    outcome = Outcome.BEHIND.value if hidden else Outcome.UNSEEN.value
+    outcome = Outcome.BESIDE.value if paired else outcome
+    outcome = Outcome.EXPOSED.value + (depth > f32(FLOATING_DEPTH)) if exposed else outcome
+    outcome = Outcome.CONTINUING.value if paired & parallel & near else outcome  # rays pass between sparse points too
+    outcome = Outcome.OFFSET.value + near if over else outcome
+    return Outcome.TIGHT.value + (off > f32(TIGHT_GAP)) + (off > f32(CLOSE_GAP)) if over & near & parallel else outcome
 
 
 @lean_kernel
 def _classify(
-    own: Surface,
-    rows: np.ndarray,
+    landing: Landing,
     other: Surface,
     seen: Visibility,
     poses: np.ndarray,
+    rays: np.ndarray,
     outcomes: np.ndarray,
     partners: np.ndarray,
 ) -> None:
+    placed, theirs = landing.placed, landing.theirs
     for h in range(len(poses)):
-        T, shrink = poses[h], 1 / scale_of(poses[h])
-        for k in range(len(rows)):  # a loop of its own, so that the look-ups overlap
-            partners[h, k] = nearest(other, place(T, row(own.points, rows[k])))
-        for k in range(len(rows)):
-            normal = scaled(turn(T, row(own.normals, rows[k])), shrink)
-            outcomes[h, k] = _outcome(place(T, row(own.points, rows[k])), normal, partners[h, k], other, seen)
+        land(landing, poses[h], other)
+        find_clearances(seen, placed, rays, landing.blocks, landing.cells)
+        for k in range(outcomes.shape[1]):
+            gap, j = sub(column(theirs, POINT, k), column(placed, POINT, k)), landing.partners[k]
+            normals = column(placed, NORMAL, k), column(theirs, NORMAL, k)
+            outcomes[h, k], partners[h, k] = _outcome(gap, normals[0], normals[1], j >= 0, rays[CLEARANCE, k]), j
 
 
 @lean_kernel

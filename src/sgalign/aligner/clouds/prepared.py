@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sgalign.aligner.clouds.bounds import Bounds, find_bounds
 from sgalign.aligner.clouds.point_pairs import PARTNERS, Keypoints, PairTable, make_keypoints, make_table
 from sgalign.geometry.compiled import lean_kernel
 from sgalign.geometry.frame import Frame, own_frame, read_only
@@ -38,6 +39,8 @@ class Shapes(NamedTuple):
 class Cloud:
     """Lengths are in voxels, in the cloud's own frame. Unlabelled points form one more node, the last."""
 
+    points: np.ndarray
+    """In the scene's frame."""
     surface: Surface
     seen: Visibility
     voxel_m: float
@@ -61,6 +64,10 @@ class Cloud:
     @cached_property
     def shapes(self) -> Shapes:
         return _shapes(self.surface.points, self.surface.nodes, self.areas)
+
+    @cached_property
+    def bounds(self) -> Bounds:
+        return find_bounds(self.surface)
 
     def sample(self, count: int, among: np.ndarray | bool = True) -> np.ndarray:
         """At most `count` surfels, evenly spread in proportion to their salience times `among`."""
@@ -101,8 +108,8 @@ def _prepare(scene: Scene, voxel_m: float) -> Cloud:
     bounds, T = (frame.low / voxel_m, frame.high / voxel_m), voxels_from_scene(frame, voxel_m)
     viewpoints = np.empty((0, 3)) if scene.viewpoints is None else moved(T, scene.viewpoints)
     surface = build_surface(means, nodes, counts, *bounds)
-    seen = build_visibility(means, surface.normals, counts, viewpoints, *bounds)
-    return Cloud(surface, seen, voxel_m, T, counts, np.bincount(nodes, minlength=unlabelled + 1))
+    seen = build_visibility(surface, counts, viewpoints, *bounds)
+    return Cloud(body_of(scene), surface, seen, voxel_m, T, counts, np.bincount(nodes, minlength=unlabelled + 1))
 
 
 def _shapes(points: np.ndarray, nodes: np.ndarray, areas: np.ndarray) -> Shapes:

@@ -17,13 +17,13 @@ from sgalign.aligner.stages import Proposals
 from sgalign.geometry import icp
 from sgalign.geometry.rigid import moved, scale_of
 
-FIRST_ROUND, LATER_ROUNDS = 32, 64  # anchors; the first round settles nine overlapping pairs in ten
-ANCHOR_BUDGET = 96
+FIRST_ROUND, LATER_ROUNDS = 32, 168  # anchors; the first round settles nine overlapping pairs in ten
+REVERSED = 4  # one anchor in so many also votes inside out, since either cloud's viewpoint may be on the wrong side
 SAMPLES = 800  # surfels on which the best proposals are polished
 PATCH_RADIUS = 40.0  # about a room
 PATCHES_PER_ROOM, MAX_PATCHES = 8, 24  # patches per MAX_ROOM_AREA of source, since a small overlap must be hit
 GROWN_PER_PATCH = 3
-FADING = 0.6  # after each round without a decisive pose, labels are trusted this much less
+FADING = 0.5  # after each round without a decisive pose, labels are trusted this much less
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,9 +47,11 @@ def propose(level: CloudLevel, effort: float, warp: np.ndarray | None) -> Iterat
         return
     anchors, probes = scattered(len(keys.nodes)), level.rows[:: max(len(level.rows) // PROBES, 1)].copy()
     if level.hints.confine and warp is None:  # an anchor that falls outside the reference is wasted
-        anchors = anchors[_admitted(level, keys, anchors).any(axis=(1, 2))]
-    anchors = anchors[: max(round(ANCHOR_BUDGET * effort), 1)]
-    for batch in np.split(anchors, range(FIRST_ROUND, len(anchors) - FIRST_ROUND // 2, LATER_ROUNDS)):
+        anchors = anchors[
+            level.admits_points(keys.columns[:3, anchors].T, level.ref.keypoints.columns[:3].T).any(axis=1)
+        ]
+    anchors = anchors[: max(round((FIRST_ROUND + LATER_ROUNDS) * effort), 1)]
+    for batch in np.split(anchors, range(FIRST_ROUND, len(anchors) - FIRST_ROUND, LATER_ROUNDS)):
         yield _voted(level, keys, batch, probes, weights, warp)
         weights = NEUTRAL + (weights - NEUTRAL) * FADING
 
@@ -70,10 +72,10 @@ def padded(matrix: np.ndarray) -> np.ndarray:
     return whole
 
 
-def _admitted(level: CloudLevel, keys: Keypoints, anchors: np.ndarray) -> np.ndarray:
+def _admitted(level: CloudLevel, keys: Keypoints, anchors: np.ndarray, sides: np.ndarray) -> np.ndarray:
     ours, theirs = keys.columns[:, anchors].T, level.ref.keypoints.columns.T
-    facings = [level.admits_directions(ours[:, 3:], sign * theirs[:, 3:]) for sign in (1, -1)]
-    return np.stack(facings, axis=2) & level.admits_points(ours[:, :3], theirs[:, :3])[..., None]
+    facing = level.admits_directions(ours[:, 3:] * sides[:, None], theirs[:, 3:])
+    return facing & level.admits_points(ours[:, :3], theirs[:, :3])
 
 
 def _voted(
@@ -84,9 +86,13 @@ def _voted(
     weights: np.ndarray,
     warp: np.ndarray | None,
 ) -> Proposals:
-    src, ref, hinted = level.src, level.ref, level.hints.given and warp is None
-    admitted = _admitted(level, keys, anchors) if hinted else np.ones((len(anchors), len(ref.keypoints.nodes), 2), bool)
-    poses = vote(keys, anchors, ref.keypoints, ref.table, weights, admitted)
+    src, ref, count = level.src, level.ref, len(anchors)
+    anchors = np.append(anchors, anchors[::REVERSED])
+    sides = np.where(np.arange(len(anchors)) < count, 1.0, -1.0)
+    likeness = weights[keys.nodes[anchors]].take(ref.keypoints.nodes, axis=1)
+    if level.hints.given and warp is None:
+        likeness *= _admitted(level, keys, anchors, sides)
+    poses = vote(keys, anchors, sides, ref.keypoints, ref.table, likeness)
     poses = poses[level.admits(poses, 2 * ROUGH)] if warp is None else poses @ warp
     return tried(src, probes, ref, weights, poses, icp.make_damping(level.hints.free_scale))
 

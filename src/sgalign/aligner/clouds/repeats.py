@@ -46,12 +46,11 @@ def novelty_of(src: Cloud, ref: Cloud) -> np.ndarray:
 
 def _self_align(cloud: Cloud, anchor_count: int, pose_count: int) -> SelfAlignments:
     samples, probes, weights = cloud.sample(SAMPLES), cloud.sample(PROBES), np.full((1, 1), NEUTRAL, np.float32)
-    keys = cloud.keypoints._replace(nodes=np.zeros_like(cloud.keypoints.nodes))  # by shape alone, as if unlabelled
-    table = cloud.table._replace(partner_nodes=np.zeros_like(cloud.table.partner_nodes))
+    keys, table = cloud.keypoints, cloud.table
     cloud = replace(cloud, surface=cloud.surface._replace(nodes=np.zeros_like(cloud.surface.nodes)))
     anchors = scattered(len(keys.nodes))[:anchor_count]
     elsewhere = ((keys.columns[:3, anchors, None] - keys.columns[:3, None]) ** 2).sum(axis=0) > APART**2
-    voted = vote(keys, anchors, keys, table, weights, np.repeat(elsewhere[..., None], 2, axis=2))
+    voted = vote(keys, anchors, np.ones(len(anchors)), keys, table, elsewhere.astype(np.float32))
     poses, merits = tried(cloud, probes, cloud, weights, voted)
     suppression = Suppression(cloud.surface.points[samples])
     suppression.pick(np.eye(4)[None], np.array([np.inf]), 1)

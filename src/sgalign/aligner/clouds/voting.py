@@ -7,134 +7,85 @@ import math
 
 import numpy as np
 
-from sgalign.aligner.clouds.point_pairs import (
-    SLOTS,
-    TURNS,
-    Keypoints,
-    PairTable,
-    describe_pairs,
-    normal_of,
-    position_of,
-)
+from sgalign.aligner.clouds.point_pairs import TURNS, Keypoints, PairTable, anchor_frame, describe_pairs
 from sgalign.geometry.compiled import Index, helper, lean_kernel
-from sgalign.geometry.vectors import add, join_frames, scaled, tangents
+from sgalign.geometry.landing import POINT
+from sgalign.geometry.vectors import add, column, double, join_frames, scaled
 
 POSES_PER_ANCHOR = 4
-BACK_TO_BACK = 0.7  # the weight of a pose that opposes two normals; their signs are estimates, so it is not 0
+FULL_VOTE = 128  # of a key that one pair has. Tallies are 16-bit integers, so that they fit the fastest cache
 
 
 def vote(
-    src: Keypoints,
-    anchors: np.ndarray,
-    ref: Keypoints,
-    table: PairTable,
-    affinity: np.ndarray,
-    admitted: np.ndarray,
+    src: Keypoints, anchors: np.ndarray, sides: np.ndarray, ref: Keypoints, table: PairTable, weights: np.ndarray
 ) -> np.ndarray:
-    """The best-supported poses of each anchor. `affinity` weighs a vote by the nodes at both of its ends.
+    """The best-supported poses of each anchor. With a side of -1, the source's normals are reversed.
 
-    `admitted` is (anchors, reference keypoints, 2): whether the two may be one spot, with like and opposite normals.
+    `weights` is (anchors, reference keypoints), and 0 where the two cannot be one spot.
     """
-    poses = np.empty((len(anchors), POSES_PER_ANCHOR, 4, 4))
-    tally, peaks = np.empty(len(ref.nodes) * SLOTS, np.float32), np.empty(len(ref.nodes) * 2, np.float32)
-    _vote(
-        src,
-        anchors,
-        ref,
-        table,
-        affinity,
-        admitted.reshape(len(anchors), len(peaks)),
-        np.empty(len(src.nodes), np.int32),
-        tally,
-        peaks,
-        poses,
-    )
-    return poses.reshape(-1, 4, 4)
+    poses, votes = np.empty((len(anchors), POSES_PER_ANCHOR, 4, 4)), np.empty((len(anchors), POSES_PER_ANCHOR))
+    tally, peaks = np.zeros(TURNS * table.stride, np.uint16), np.empty(len(ref.nodes), np.int32)
+    _vote(src, anchors, sides, ref, table, weights, np.empty(len(src.nodes), np.int32), tally, peaks, poses, votes)
+    return poses[votes > 0]
 
 
 @helper
-def _pose(src: Keypoints, anchor: int, ref: Keypoints, slot: int, T: np.ndarray) -> None:
-    target, flipped = slot // SLOTS, slot // TURNS % 2
-    angle = (slot % TURNS + 0.5) * 2 * math.pi / TURNS
-    src_normal, ref_normal = normal_of(src, anchor), normal_of(ref, target)
-    u, v = tangents(ref_normal)
-    heading = add(scaled(u, math.cos(angle)), scaled(v, math.sin(angle)))
-    ref_normal = scaled(ref_normal, 1.0 - 2 * flipped)
-    join_frames(
-        T, position_of(src, anchor), src_normal, tangents(src_normal)[0], position_of(ref, target), ref_normal, heading
-    )
-
-
-@helper
-def _cast_votes(
-    src: Keypoints, anchor: int, table: PairTable, affinity: np.ndarray, codes: np.ndarray, tally: np.ndarray
-) -> None:
-    """The tally has a ring of angle bins for each reference anchor and each relative sign of the two normals."""
+def _cast_votes(codes: np.ndarray, count: int, table: PairTable, tally: np.ndarray) -> None:
+    """The tally has a row per angle bin, and a column per reference keypoint."""
     for slot in range(len(tally)):
         tally[slot] = 0
-    for k in range(describe_pairs(src, anchor, codes)):
-        key, own_flip, own_turn = codes[k] // SLOTS, codes[k] & TURNS, codes[k] % TURNS
-        begin, end = table.starts[key], table.starts[key + 1]
-        if end - begin > table.crowded:
-            continue
-        rarity = np.float32(1 / math.sqrt(end - begin + 1))
-        likeness = affinity[src.nodes[src.windows[anchor, 0] + k]]
-        for entry in range(begin, end):
-            theirs: Index = np.int64(table.slots[np.uint64(entry)])
-            turn = (own_turn - theirs if theirs & TURNS else theirs - own_turn) & (TURNS - 1)
-            weight = rarity * likeness[table.partner_nodes[np.uint64(entry)]]
-            tally[np.uint64((theirs ^ own_flip) & -TURNS | turn)] += weight
+    for k in range(count):
+        key, own_turn = np.uint64(codes[k] // TURNS), codes[k] % TURNS * table.stride
+        begin, end = np.uint64(table.starts[key]), np.uint64(table.starts[key + np.uint64(1)])
+        if end - begin <= table.crowded:
+            weight = np.uint16(FULL_VOTE / math.sqrt(end - begin + 1) + 0.5)
+            for entry in range(begin, end):
+                tally[np.uint64((table.slots[entry] - own_turn) & (len(tally) - 1))] += weight
 
 
 @helper
-def _votes_at(tally: np.ndarray, ring: int, turn: int) -> float:
+def _votes_at(tally: np.ndarray, stride: int, turn: int, target: int) -> Index:
     """Of two adjacent bins, since an angle often falls on their border."""
-    return tally[np.uint64(ring * TURNS + turn)] + tally[np.uint64(ring * TURNS + (turn + 1) % TURNS)]
+    return np.int32(tally[np.uint64(turn * stride + target)] + tally[np.uint64((turn + 1) % TURNS * stride + target)])
 
 
 @helper
-def _peak_height(tally: np.ndarray, ring: int) -> float:
-    height: Index = 0
-    for turn in range(TURNS):  # non-negative floats sort like their bits, and an integer maximum vectorises
-        height = max(height, np.float32(_votes_at(tally, ring, turn)).view(np.int32))
-    return float(np.int32(height).view(np.float32))
-
-
-@helper
-def _peak_slot(tally: np.ndarray, ring: int) -> int:
-    best = 0
-    for turn in range(TURNS):
-        if _votes_at(tally, ring, turn) > _votes_at(tally, ring, best):
-            best = turn
-    return ring * TURNS + best
+def _pose(src: Keypoints, anchor: int, side: float, ref: Keypoints, target: int, turn: int, T: np.ndarray) -> None:
+    angle = (turn + 0.5) * math.tau / TURNS
+    (own_u, _, own_normal), (u, v, normal) = anchor_frame(src, anchor, side), anchor_frame(ref, target, 1.0)
+    here, there = double(column(src.columns, POINT, anchor)), double(column(ref.columns, POINT, target))
+    join_frames(T, here, own_normal, own_u, there, normal, add(scaled(u, math.cos(angle)), scaled(v, math.sin(angle))))
 
 
 @lean_kernel
 def _vote(
     src: Keypoints,
     anchors: np.ndarray,
+    sides: np.ndarray,
     ref: Keypoints,
     table: PairTable,
-    affinity: np.ndarray,
-    admitted: np.ndarray,
+    weights: np.ndarray,
     codes: np.ndarray,
     tally: np.ndarray,
     peaks: np.ndarray,
     poses: np.ndarray,
+    votes: np.ndarray,
 ) -> None:
     for a in range(len(anchors)):
-        anchor = anchors[a]
-        _cast_votes(src, anchor, table, affinity, codes, tally)
-        for ring in range(len(peaks)):
-            target, flipped = ring // 2, ring % 2
-            prior = (
-                admitted[a, ring] * affinity[src.nodes[anchor], ref.nodes[target]] * (BACK_TO_BACK if flipped else 1.0)
-            )
-            peaks[ring] = prior * _peak_height(tally, ring)
+        _cast_votes(codes, describe_pairs(src, anchors[a], sides[a], codes), table, tally)
+        for target in range(len(peaks)):
+            peaks[target] = 0
+        for turn in range(TURNS):
+            for target in range(len(peaks)):
+                peaks[target] = max(peaks[target], _votes_at(tally, table.stride, turn, target))
+        for target in range(len(peaks)):
+            peaks[target] = np.int32(np.float32(peaks[target]) * weights[a, target])
         for rank in range(poses.shape[1]):
-            ring, height = 0, peaks[0]
-            for other in range(len(peaks)):
-                if peaks[other] > height:
-                    ring, height = other, peaks[other]
-            peaks[ring] = -1
-            _pose(src, anchor, ref, _peak_slot(tally, ring), poses[a, rank])
+            best = 0
+            for target in range(len(peaks)):  # with the place in the low bits, a maximum finds it, and vectorises
+                best = max(best, np.int64(peaks[target]) << 32 | target)
+            target, votes[a, rank], best = best % 2**32, best >> 32, 0
+            for turn in range(TURNS):
+                best = max(best, _votes_at(tally, table.stride, turn, target) * TURNS + turn)
+            _pose(src, anchors[a], sides[a], ref, target, best % TURNS, poses[a, rank])
+            peaks[target] = 0

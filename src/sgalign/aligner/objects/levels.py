@@ -1,7 +1,7 @@
 """Two object maps at one centre noise, and the most exact pose between them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -77,7 +77,8 @@ def coarser(src: Scene, ref: Scene, level: ObjectLevel, settings: Settings, prom
         return None
     if level.resolution_m > noise_m / COARSER**0.5:
         return None
-    return _level(src, ref, level.affinity, level.hints, noise_m, 1.0, GUESS_EFFORT, repeats_of(src), repeats_of(ref))
+    wider = _level(src, ref, level.affinity, level.hints, noise_m, 1.0, GUESS_EFFORT, repeats_of(src), repeats_of(ref))
+    return replace(wider, first=level)
 
 
 def _level(
@@ -97,11 +98,12 @@ def _level(
     return ObjectLevel(own, other, affinity, hints, *frames, samples, effort, src_repeats=mine, ref_repeats=theirs)
 
 
-def finish(
-    src: Scene, ref: Scene, level: ObjectLevel, T: np.ndarray, settings: Settings
-) -> tuple[Level, np.ndarray, np.ndarray]:
+def finish(level: ObjectLevel, T: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Refine with the noise that this pair of maps shows, and take the information from the shifts that are left."""
-    pairing, objects = level.pairings[0], level.src.sites.buckets.rows[:: 1 + len(src.ids) // MAX_FINISHED].copy()
+    pairing, objects = (
+        level.pairings[0],
+        level.src.sites.buckets.rows[:: 1 + len(level.src.sites.centres) // MAX_FINISHED].copy(),
+    )
     evidence = evidence_for(pairing, T[None], objects)
     noise = NOISES.at(evidence.account[2][0])
     steps = np.array([(*noise, np.inf, 1)] * FINISH_STEPS, STEP)
@@ -118,4 +120,4 @@ def finish(
     levers = level.src.sites.centres[objects] @ T[:3, :3].T
     rows = np.dstack([np.cross(levers[:, None], axes), np.broadcast_to(axes, (len(levers), 3, 3)), levers @ axes])
     rows = (rows * np.sqrt(paired * firmness)[:, None, None]).reshape(-1, 7)
-    return level, T, rows.T @ rows / (VARIANCE_FACTORS[int(noise.wild)] * variance)
+    return T, rows.T @ rows / (VARIANCE_FACTORS[int(noise.wild)] * variance)

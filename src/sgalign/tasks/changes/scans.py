@@ -8,11 +8,9 @@ import numpy as np
 from scipy.spatial import cKDTree
 
 from sgalign.aligner.clouds.prepared import cloud_of
-from sgalign.geometry.compiled import lean_kernel
 from sgalign.geometry.icp import refine
 from sgalign.geometry.rigid import inverse, moved
-from sgalign.geometry.vectors import row
-from sgalign.geometry.visibility import Visibility, clearance
+from sgalign.geometry.visibility import clearances
 from sgalign.scene import Scene
 
 NEAREST = 3  # surfels, of which any may be the one that a point lies on
@@ -81,18 +79,10 @@ class PlacedScan:
         return gaps_m.min(axis=1), self.cloud.surface.nodes[rows[:, 0]]
 
     def clearances(self, points: np.ndarray) -> np.ndarray:
-        """In voxels, as `clearance` gives them."""
-        found = np.empty(len(points))
-        _clearances(self.cloud.seen, moved(self.T_voxels_from_common, points), found)
-        return found
+        """In voxels."""
+        return clearances(self.cloud.seen, moved(self.T_voxels_from_common, points))
 
 
 def spacing_m(tree: cKDTree) -> float:
     some = tree.data[:: 1 + tree.n // SPACING_SAMPLES]
     return float(np.median(tree.query(some, [min(SPACING_RANK + 1, tree.n)])[0]))
-
-
-@lean_kernel
-def _clearances(seen: Visibility, points: np.ndarray, found: np.ndarray) -> None:
-    for i in range(len(points)):
-        found[i] = clearance(seen, row(points, i))
