@@ -181,9 +181,9 @@ def _generated(family: str, data: Path, rng: Rng) -> Iterator[Example]:
 
 
 FAMILIES = {
-    real_rooms: 0.48,
+    real_rooms: 0.5,
     whole_rooms: 0.07,
-    generated_rooms: 0.04,
+    generated_rooms: 0.06,
     real_drives: 0.06,
     **{
         partial(_generated, family): share
@@ -191,7 +191,7 @@ FAMILIES = {
             "streets": 0.07,
             "forests": 0.035,
             "figures": 0.045,
-            "machines": 0.06,
+            "machines": 0.1,
             "corridors": 0.11,
             "halls": 0.07,
         }.items()
@@ -204,16 +204,17 @@ def emphasis(record: Record) -> int:
     """Real rooms count twice, or generated ones would teach that a smooth, plain overlap is never to be trusted.
 
     Their overlaps without labels count twice again: those have only their shape to go by, and are the least certain.
-    Parts of a repeating place that share nothing count thrice, as along a corridor most pairs of stretches are such.
+    With labels hardly any overlap is in doubt, and so caution costs little: pairs that share nothing count four times.
+    So they do where the place repeats, as along a corridor most pairs of stretches are such.
     """
-    if record.family in REPEATING:
-        return 1 if record.relation == "overlap" else 3
-    unlabelled_overlap = record.relation == "overlap" and record.values[0, record.names.index("labelled")] == 0
-    return (4 if unlabelled_overlap else 2) if record.family == "real rooms" else 1
+    overlap, labelled = record.relation == "overlap", record.values[0, record.names.index("labelled")] > 0
+    if record.family == "real rooms":
+        return 2 * (2 if overlap and not labelled else 4 if labelled and not overlap else 1)
+    return 4 if record.family in REPEATING and not overlap else 1
 
 
 POSE_RECIPE = Recipe(
-    (64, 32), 4, 3000, 256, 0.4, 0.2, True, SUPPORTS, ("repeats", "single_stops", "labelled", "coarseness")
+    (64, 32), 4, 3000, 256, 0.5, 0.35, True, SUPPORTS, ("repeats", "single_stops", "labelled", "coarseness")
 )
 NODE_RECIPE = Recipe((24, 8), 1, 4000, 1024, 0.02, 0.03, False)
-KIND = Kind(CLOUDS, FAMILIES, CONTRADICTIONS, 26_000, POSE_RECIPE, NODE_RECIPE, emphasis)
+KIND = Kind(CLOUDS, FAMILIES, CONTRADICTIONS, 30_000, POSE_RECIPE, NODE_RECIPE, emphasis)

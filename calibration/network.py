@@ -14,6 +14,7 @@ SEEN_PERCENT = 0.05  # a measurement is clipped to all but this much at either e
 NEAR_MISS = 1.6  # limits; a pose that is wrong by less is too like a right one to teach much
 NEAR_MISS_WEIGHT = 0.3
 GATE_GAIN = 5.0
+NOISE_DRAWS = 20_000  # drawing afresh at each step would take longer than the step
 RIVALRY = (0.3, -6.0)  # to start from
 
 
@@ -59,9 +60,7 @@ def fit_model(records: list[Record], falling: Collection[str], recipe: Recipe) -
         x,
         errors,
         sizes,
-        torch.tensor(
-            [(name in recipe.rising) - (name in falling) for name in (name.removeprefix("first_") for name in names)]
-        ),
+        torch.tensor([(name in recipe.rising) - (name in falling) for name in names]),
         recipe,
     )
 
@@ -99,11 +98,12 @@ def _train(
     )
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 0.01, total_steps=recipe.steps, pct_start=0.1)
     starts, limits = sizes.cumsum(0) - sizes, [_limits(width)[..., None] for width in recipe.widths]
+    noise = recipe.noise * torch.randn(NOISE_DRAWS, x.shape[1])
     for _ in range(recipe.steps):
         chosen = torch.randint(len(sizes), (recipe.batch,))
         groups = torch.repeat_interleave(sizes[chosen])
         rows = torch.arange(len(groups)) + (starts[chosen] - sizes[chosen].cumsum(0) + sizes[chosen])[groups]
-        hidden = (x[rows] + recipe.noise * torch.randn(len(rows), x.shape[1])).T
+        hidden = (x.index_select(0, rows) + noise.index_select(0, torch.randint(len(noise), rows.shape))).T
         for depth, (W, b) in enumerate(zip(weights, biases, strict=True)):
             hidden = W @ (hidden if depth == 0 else hidden.clamp(*limits[depth - 1])) + b
         optimiser.zero_grad()

@@ -27,7 +27,7 @@ MOST_MATCHED = 40_000  # pairs of nodes; past this, the true matches take longer
 MIRROR = np.diag([-1.0, 1.0, 1.0, 1.0])
 
 # Each choice with how often it is made. Hard cases are far commoner than in use, since they decide the fit.
-ROOM_RELATIONS = {"overlap": 0.72, "strangers": 0.25, "mirrored": 0.03}
+ROOM_RELATIONS = {"overlap": 0.72, "strangers": 0.22, "mirrored": 0.06}
 SITE_RELATIONS = {"overlap": 0.62, "apart": 0.13, "strangers": 0.25}
 LABELLINGS = {"labelled": 0.8, "nameless": 0.15, "misnamed": 0.05}
 WITH_FLOOR, FLOOR_BELOW = 0.25, 0.4

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +26,8 @@ LABELLINGS = {"labelled": 0.23, "nameless": 0.13, "predicted": 0.19, "misnamed":
 NOISES_M = {0.0: 0.4, 0.01: 0.5, 0.02: 0.07, 0.03: 0.03}
 DRIFTS_M = {0.0: 0.42, 0.01: 0.14, 0.02: 0.22, 0.03: 0.14, 0.045: 0.08}
 WHOLES, COPIED = {"real": 0.3, "rescan": 0.3, "room": 0.15, "symmetric": 0.17, "building": 0.08}, 0.2
+FUSED = {True: 0.5, False: 0.1}  # by whether the pair is bare
+NEIGHBOURS, RIPPLE_M = 8, 0.012
 SHELL = ("floor", "wall", "ceiling")
 CHANGED, OTHER_SENSOR, THINNED, WHOLE_SCAN, OTHER_SCAN, HALVED = 0.15, 0.2, 0.06, 0.05, 0.55, 0.55
 
@@ -158,8 +160,9 @@ def _pairs(
         if labelling != "bare":  # a scan is seldom segmented before it has been optimised as a whole
             sensors = tuple((noise_m, drift_m / 2, most) for noise_m, drift_m, most in sensors)
         changed = a is b and rng.random() < CHANGED  # two real scans differ enough as they are
+        sensed = _fused if rng.random() < FUSED[labelling == "bare"] and not a.whole and not b.whole else _sensed
         parts = [
-            _sensed(scan, seen, changed, a is b, *own, rng)
+            sensed(scan, seen, changed, a is b, *own, rng)
             for scan, seen, own in zip((a, b), cut, sensors, strict=False)
         ]
         reshaping = np.diag(
@@ -228,6 +231,34 @@ def _sensed(
         middle = part.scene.points.mean(axis=0)  # a depth camera's own scale is a percent or two off
         part = part.with_vertices(middle + (part.scene.points - middle) * rng.normal(1, drift_m / 3))
     return degrading.add_noise(part, noise_m, rng) if noise_m and not scan.whole else part
+
+
+def _fused(
+    scan: Scan,
+    seen: np.ndarray,
+    changed: bool,
+    one_scan: bool,
+    noise_m: float,
+    drift_m: float,
+    most_points: float,
+    rng: Rng,
+) -> Excerpt:
+    """As from a few seconds of a depth camera: dense and smooth, with rounded edges, and rippled on its far side."""
+    rows = np.repeat(np.flatnonzero(seen), int(np.clip(rng.uniform(9000, 25_000) / seen.sum(), 1, 6)))
+    around = _neighbours(scan)[rows, : rng.integers(3, NEIGHBOURS + 1)]
+    shares = rng.random(around.shape) ** 3
+    points = np.einsum("ik,ikd->id", shares / shares.sum(axis=1, keepdims=True), scan.scene.points[around])
+    remoteness = np.linalg.norm(points - points[rng.integers(len(points))], axis=1, keepdims=True)
+    waves = np.sin(np.float32(points @ rng.normal(0, rng.uniform(3, 12), (3, 9)) + rng.uniform(0, 2 * np.pi, 9)))
+    points += RIPPLE_M * rng.random() * remoteness / remoteness.mean() * waves.reshape(-1, 3, 3).sum(axis=1)
+    fused = replace(scan, scene=Scene.from_points(points, scan.scene.instance_ids[rows], scan.scene.labels))
+    part = _sensed(fused, np.ones(len(rows), bool), changed, one_scan, noise_m / 4, drift_m, most_points, rng)
+    return replace(part, origin=scan.scene)
+
+
+@lru_cache(maxsize=64)
+def _neighbours(scan: Scan) -> np.ndarray:
+    return cKDTree(scan.scene.points).query(scan.scene.points, NEIGHBOURS)[1].astype(np.int32)
 
 
 def labelled(part: Excerpt, labelling: str, rng: Rng) -> Excerpt:

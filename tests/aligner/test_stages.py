@@ -1,6 +1,7 @@
 """Each stage alone."""
 
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pytest
@@ -8,8 +9,9 @@ from shapes import rectangle
 
 from sgalign import Scene, Settings, align
 from sgalign.aligner.affinity import node_affinity
-from sgalign.aligner.candidates import Candidate, Suppression, distinct
+from sgalign.aligner.candidates import Candidate, Ranking, Suppression, distinct
 from sgalign.aligner.clouds import measure as cloud_measure
+from sgalign.aligner.clouds.bounds import trespass
 from sgalign.aligner.clouds.outcomes import Outcome, classify
 from sgalign.aligner.clouds.point_pairs import make_keypoints
 from sgalign.aligner.clouds.prepared import cloud_of
@@ -20,6 +22,7 @@ from sgalign.aligner.clouds.voting import vote
 from sgalign.aligner.decide import decide
 from sgalign.aligner.hints import NO_HINTS
 from sgalign.aligner.objects import measure as object_measure
+from sgalign.aligner.objects.stages import OBJECTS
 from sgalign.aligner.rigidity import Deformation
 from sgalign.aligner.score import shares, shipped_model
 from sgalign.geometry.rigid import angle_deg, inverse, make_pose, moved, random_pose, rmse_m, scaling
@@ -44,17 +47,17 @@ def level_and_truth():
 def test_every_anchor_of_a_moved_copy_votes_for_the_motion():
     cloud, T = cloud_of(make_room(1), 0.16), random_pose(np.random.default_rng(0))
     keys = cloud.keypoints
-    copy = make_keypoints(moved(inverse(T), keys.columns[:3].T), keys.columns[3:].T @ T[:3, :3], keys.nodes)
-    anchors, weights = np.arange(0, len(keys.nodes), 10), np.ones((len(cloud.areas),) * 2, np.float32)
-    admitted = np.ones((len(anchors), len(keys.nodes), 2), bool)
-    for right in (True, False):
-        best = vote(copy, anchors, keys, cloud.table, weights, admitted)[::4]
+    anchors, anywhere = np.arange(0, len(keys.nodes), 10), np.ones((len(keys.nodes[::10]), len(keys.nodes)), np.float32)
+    for facing, side in product((1.0, -1.0), repeat=2):
+        normals = facing * keys.columns[3:].T @ T[:3, :3]
+        copy = make_keypoints(moved(inverse(T), keys.columns[:3].T), normals, keys.nodes)
+        best = vote(copy, anchors, np.full(len(anchors), side), keys, cloud.table, anywhere)[::4]
         gaps = [
             rmse_m(pose, T, copy.columns[:3, anchor, None].T) + angle_deg(inverse(pose) @ T) / 12
             for pose, anchor in zip(best, anchors, strict=True)
         ]
-        assert (np.mean(np.array(gaps) < 1.5) > 0.9) == right
-        admitted[..., 0] = False  # with like normals ruled out, the motion is too
+        assert (np.mean(np.array(gaps) < 1.5) > 0.9) == (facing == side)
+    assert len(vote(copy, anchors, np.ones(len(anchors)), keys, cloud.table, 0 * anywhere)) == 0
 
 
 @pytest.mark.parametrize(
@@ -87,7 +90,7 @@ def test_the_tally_is_a_sum_over_the_outcomes(level_and_truth):
         np.bincount(outcomes, share, len(Outcome))
         for share in (plain, (1 - plain) * flat, (1 - plain) * (1 - flat), *novelty.T)
     ]
-    np.testing.assert_allclose(found.counts[0].T, expected, atol=1e-6)
+    np.testing.assert_allclose(found.counts[0, :-1].T, np.array(expected)[:, :-1], atol=1e-6)
     inliers = outcomes <= Outcome.LOOSE
     for node, sums in enumerate(found.nodes[0][:-1]):
         landed = level.ref.surface.nodes[partners[inliers & (src.surface.nodes == node)]]
@@ -145,12 +148,29 @@ def test_shares_are_a_softmax_with_room_for_none():
     np.testing.assert_allclose(shares(np.array([900.0, 900.0])), [0.5, 0.5])
 
 
+@pytest.mark.parametrize("stages", [CLOUDS, OBJECTS])
+def test_a_pose_is_the_less_sure_the_better_its_wrong_rivals_score(stages, level_and_truth):
+    def chance(*log_odds):
+        return Ranking([Candidate(*level_and_truth, each, {}, 0) for each in log_odds], stages).chances[0]
+
+    assert chance(-1, -12, -12) > 0.2 + chance(-1, -5, -5)  # by their own share, the rivals would take only 0.01
+    assert chance(-1) == pytest.approx(chance(-1, -40))
+
+
+def test_a_floor_judges_what_lies_beyond_its_scanned_part():
+    rng = np.random.default_rng(0)
+    floor = cloud_of(Scene.from_points(rectangle(rng, (-2, -2.5, 0), (4, 0, 0), (0, 5, 0)), viewpoints=[0, 0, 2]), 0.1)
+    tile = cloud_of(Scene.from_points(rectangle(rng, (9, 0, 0), (1.5, 0, 0), (0, 1, 0))), 0.1)
+    poses = [floor.T_voxels_from_scene @ shifted(0, 0, z) @ inverse(tile.T_voxels_from_scene) for z in (-1, 0, 1)]
+    np.testing.assert_allclose(trespass(tile.bounds, floor.bounds, np.array(poses)), np.eye(3)[:2], atol=0.2)
+
+
 def test_suppression_keeps_distinct_poses_and_remembers_them(level_and_truth):
     level, T = level_and_truth
     poses, suppression = np.array([shifted(x, 0, 0) @ T for x in (0, 1, 10, 11, 30)]), Suppression(level.samples)
     assert suppression.pick(poses, np.array([1, 2, 4, 3, 0]), 2).tolist() == [2, 1]
     assert suppression.pick(poses, np.array([9, 2, 4, 3, 0]), 5).tolist() == [0, 4]
-    kept = distinct([Candidate(level, pose, odds, {}, 0) for pose, odds in zip(poses, [1, 2, 4, 3, 0], strict=True)])
+    kept = distinct([Candidate(level, pose, odds, {}, 0) for pose, odds in zip(poses, [1, 2, 4, 3, 0], strict=True)], 4)
     assert [candidate.log_odds for candidate in kept] == [4, 2, 0]
 
 
@@ -179,9 +199,9 @@ def test_each_rule_of_the_verdict(level_and_truth, chances, constraint, deformat
 def test_trust_in_labels_fades_from_round_to_round(level_and_truth, monkeypatch):
     spreads = []
 
-    def spy(keys, anchors, ref, table, weights, admitted):
-        spreads.append(np.ptp(weights))
-        return vote(keys, anchors, ref, table, weights, admitted)
+    def spy(*arguments):
+        spreads.append(np.ptp(arguments[-1]))
+        return vote(*arguments)
 
     monkeypatch.setattr("sgalign.aligner.clouds.propose.vote", spy)
     list(CLOUDS.propose(level_and_truth[0], 2.0, None))

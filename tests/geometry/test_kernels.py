@@ -11,22 +11,30 @@ from sgalign.aligner.clouds.prepared import cloud_of
 from sgalign.geometry import icp
 from sgalign.geometry.compiled import lean_kernel
 from sgalign.geometry.frame import own_frame, read_only
-from sgalign.geometry.grid import address, grid_around
+from sgalign.geometry.grid import BLOCK_CELLS, address, grid_around
+from sgalign.geometry.landing import land, make_landing
+from sgalign.geometry.patches import exact_pose
 from sgalign.geometry.rigid import make_pose, moved, random_pose, rmse_m, rotation_vectors, rotations_by, scaling
 from sgalign.geometry.surface import nearest, neighbours
 from sgalign.geometry.vectors import row
-from sgalign.geometry.visibility import clearance
+from sgalign.geometry.visibility import clearances
 from sgalign.geometry.voxels import count_voxels, voxel_means, voxels_from_scene
 from sgalign.synthetic import make_room, places, sensors
+from sgalign.synthetic.solids import Form
 
 VOXEL_M = 0.1
 
 
 @lean_kernel
-def _probe(surface, seen, points, closest, clearances, counts, found):
+def _probe(surface, points, closest, counts, found):
     for i in range(len(points)):
-        closest[i], clearances[i] = nearest(surface, row(points, i)), clearance(seen, row(points, i))
+        closest[i] = nearest(surface, row(points, i))
         counts[i] = neighbours(surface, row(points, i), 1, found[i])
+
+
+@lean_kernel
+def _land(landing, T, surface):
+    land(landing, T, surface)
 
 
 @lean_kernel
@@ -38,11 +46,10 @@ def _addresses(grid, points, addresses):
 def probe(cloud, points):
     found = (
         np.empty(len(points), int),
-        np.empty(len(points)),
         np.empty(len(points), int),
         np.empty((len(points), 256), int),
     )
-    _probe(cloud.surface, cloud.seen, points, *found)
+    _probe(cloud.surface, points, *found)
     return found
 
 
@@ -72,7 +79,7 @@ def test_points_share_an_address_exactly_when_they_share_a_cell():
     _addresses(grid, np.vstack([points, [1e6, 0, 0]]), addresses)
     cells = np.unique(np.floor(points - grid.corner), axis=0, return_inverse=True)[1].ravel()
     assert len(set(zip(cells, addresses, strict=False))) == len(set(cells)) == len(set(addresses[:-1])) < len(points)
-    assert addresses[-1] == 0 and addresses[:-1].min() > 0
+    assert addresses[-1] not in addresses[:-1] and addresses[:-1].min() >= BLOCK_CELLS
 
 
 def test_voxel_means_and_counts_are_those_of_a_group_by(room):
@@ -93,7 +100,7 @@ def test_voxel_means_and_counts_are_those_of_a_group_by(room):
 
 def test_look_ups_agree_with_a_kd_tree(cloud):
     points = cloud.surface.points[::7] + np.random.default_rng(0).normal(0, 1.5, cloud.surface.points[::7].shape)
-    closest, _, counts, found = probe(cloud, points)
+    closest, counts, found = probe(cloud, points)
     tree = KDTree(cloud.surface.points)
     true_gaps = tree.query(points)[0]
     assert (closest[true_gaps < 1] >= 0).all() and (closest[true_gaps > 5.2] < 0).all()
@@ -134,8 +141,8 @@ def test_space_is_empty_up_to_the_walls_of_a_room(given):
     assert (((cloud.seen.viewpoints[1] - cloud.surface.points) * cloud.surface.normals).sum(axis=1) >= 0).all()
     rays = walls[::100] - viewpoint
     for share in (0.5, 1.3):
-        clearances = probe(cloud, moved(cloud.T_voxels_from_scene, viewpoint + share * rays))[1]
-        errors = clearances - (1 - share) * np.linalg.norm(rays, axis=1) / VOXEL_M
+        found = clearances(cloud.seen, moved(cloud.T_voxels_from_scene, viewpoint + share * rays))
+        errors = found - (1 - share) * np.linalg.norm(rays, axis=1) / VOXEL_M
         assert np.percentile(np.abs(errors), 90) < 3
 
 
@@ -183,8 +190,48 @@ def test_icp_returns_from_nearby_and_stretches_only_if_allowed(cloud, scale):
     )
     assert np.linalg.det(rigid) == pytest.approx(scale**3, rel=1e-9)
     assert rmse_m(stretched, np.eye(4), surface.points) < 0.15
-    T, H, _, pairs = icp.finish(surface, surface, stretched, icp.make_damping(True))
-    assert rmse_m(T, np.eye(4), surface.points) < 1e-3 and pairs == len(cloud) and np.linalg.eigvalsh(H).min() > 0
+
+
+def test_a_landing_is_the_pose_applied_and_the_nearest_surfels(cloud):
+    surface, rows = cloud.surface, cloud.sample(500)
+    T = make_pose(rotations_by(np.array([[0.2, -0.1, 0.3]]))[0], np.array([3.0, -2, 1])) @ scaling(1.2)
+    landing = make_landing(surface, rows)
+    _land(landing, T, surface)
+    points, hit = moved(T, surface.points[rows]), landing.partners >= 0
+    np.testing.assert_allclose(
+        landing.placed.T, np.hstack([points, surface.normals[rows] @ T[:3, :3].T / 1.2]), atol=1e-4
+    )
+    assert 0.1 < hit.mean() < 0.9 and np.mean(landing.partners == probe(cloud, points)[0]) > 0.99
+    assert (np.hstack([surface.points, surface.normals])[landing.partners] == landing.theirs.T)[hit].all()
+    for lost in (np.nan, np.inf, -1e30):
+        _land(landing, make_pose(translation=np.full(3, lost)), surface)
+        assert (landing.partners == -1).all()
+
+
+def test_the_finish_is_far_finer_than_a_voxel_and_knows_how_fine(room):
+    rng, squared_sigmas = np.random.default_rng(0), []
+    for _ in range(6):
+        halves = np.array_split(rng.permutation(room.points + rng.normal(0, 0.01, room.points.shape)), 2)
+        ref = cloud_of(Scene.from_points(halves[1]), 2 * VOXEL_M)
+        start = make_pose(rotations_by(rng.normal(0, 0.005, (1, 3)))[0], rng.normal(0, 0.15, 3))
+        T, H, _ = exact_pose(halves, (ref.T_voxels_from_scene,) * 2, ref.surface, start, icp.RIGID)
+        twist = np.append(rotation_vectors(T[None, :3, :3]), T[:3, 3])
+        squared_sigmas.append(twist @ H[:6, :6] @ twist)
+        assert rmse_m(T, np.eye(4), ref.surface.points) < 0.015
+    assert 0.5 < np.median(squared_sigmas) < 12
+
+
+def test_a_walk_is_seen_from_within():
+    rng = np.random.default_rng(0)
+    garage = places.Place()
+    for z in (0, 2.6):
+        garage.add("slab", Form.BOX, (0, 0, z), (200, 16, 0.2))
+    for x, y in rng.uniform((-25, 4), (25, 6), (30, 2)) * rng.choice([-1, 1], (30, 2)):
+        garage.add("car", Form.BOX, (x, y, 0.7), (1.8, 4, 1.4))
+    stops = np.linspace((-10, 0, 1.5), (10, 0, 1.5), 6)
+    cloud = cloud_of(garage.scan(stops, sensors.all_round(6000, rng), 12, rng), 0.6)
+    _, y, z = moved(np.linalg.inv(cloud.T_voxels_from_scene), cloud.seen.viewpoints[1])
+    assert abs(y) < 2 and 0.3 < z < 2.4
 
 
 def test_rotation_vectors_agree_with_scipy():

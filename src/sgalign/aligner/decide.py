@@ -7,12 +7,11 @@ import numpy as np
 from sgalign.aligner.candidates import Candidate
 from sgalign.aligner.hints import Hints
 from sgalign.aligner.rigidity import Deformation
-from sgalign.aligner.search import PROMISING
 from sgalign.geometry.rigid import angle_deg, inverse, moved, scale_of
 from sgalign.scene import Scene
 
 WORTH_NAMING = 0.2  # the chance that some pose is right, above which a refusal has a cause other than the overlap
-RIVAL_SHARE = 0.2  # a second pose with this much of the best one's chance makes the choice a toss
+RIVAL_SHARE = 0.3  # a second pose with this much of the best one's chance makes the choice a toss
 PLAIN_SHIFT_DEG, SLIDE = 10.0, 8.0  # a plain shift by fewer units than this is a slide along a wall, and no repeat
 FLAT = 0.15  # a map lies flat if its spread along z is under this share of its spread across
 UNITS = {"feet": 1 / 0.3048, "inches": 1 / 0.0254, "centimetres": 100.0, "millimetres": 1000.0}
@@ -74,7 +73,7 @@ def decide(
         )
     return Verdict(
         chances,
-        _repeating(best, repeats, None, src) if len(repeats) and chances.sum() > PROMISING else UNRELATED,
+        _repeating(best, repeats, None, src) if len(repeats) else UNRELATED,
         scale,
     )
 

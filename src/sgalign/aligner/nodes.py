@@ -17,7 +17,7 @@ from sgalign.scene import Scene
 SHORTLIST = 10  # reference nodes per source node that are measured in full
 ROWS_AT_ONCE = 64
 PRIOR_TRUST = 0.9
-MAX_POSES, MIN_POSE_SHARE = 4, 0.1  # rival poses have a say too, if they are at least this likely beside the best
+MAX_POSES, MIN_POSE_SHARE = 3, 0.2  # rival poses have a say too, if they are at least this likely beside the best
 MIN_POSE_WEIGHT = 0.25  # a ranking assumes that the scenes overlap, and then even a doubtful pose is worth something
 MAX_POSE_WEIGHT = 0.999  # the rest orders the nodes that are not on the shortlist
 

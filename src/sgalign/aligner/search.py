@@ -10,7 +10,7 @@ from sgalign.aligner.stages import Proposals, Stages
 from sgalign.scene import Scene
 from sgalign.settings import Settings
 
-EXAMINED = 4  # of the first proposals; twice as many of any later ones, and where the place repeats
+EXAMINED = 3  # of the first proposals; twice as many of any later ones, and where the place repeats
 DECISIVE = 0.97  # most true pairs pass this chance, and hardly any wrong pose does
 SETTLED = 0.9  # once a level has been searched through, a pose with this chance needs no closer look
 PROMISING = 0.02  # the chance that some candidate is right, from which a closer look pays

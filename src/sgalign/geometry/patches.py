@@ -26,10 +26,11 @@ def exact_pose(
     ref: Surface,
     T: np.ndarray,
     damping: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
+) -> tuple[np.ndarray, np.ndarray, float]:
     """`points` are the source's and the reference's, and the two transforms take them to their own voxels.
 
-    Returns the pose, and the 7x7 information of a twist in the reference's axes about the source's origin.
+    Returns the pose; the 7x7 information of a twist in the reference's axes about the source's origin; and the
+    misfit, which is the size of the residual that neighbouring patches share.
     """
     T, moments, system = T.copy(), np.zeros((2, len(ref.points), 4, 3)), np.empty(SYSTEM_SHAPE)
     counts, patches = np.zeros((2, len(ref.points))), np.zeros((3, len(ref.points), 3))
@@ -50,7 +51,7 @@ def exact_pose(
                 take_step(system, damping, T, (0.0, 0.0, 0.0))
     # What neighbouring patches have in common may all be one distortion, and so does not average out.
     shared = max(residuals[1:] @ residuals[:-1], 0)
-    return T, H / (NOISE_FACTOR * np.mean(residuals**2) + shared + LEAST_VARIANCE)
+    return T, H / (NOISE_FACTOR * np.mean(residuals**2) + shared + LEAST_VARIANCE), np.sqrt(shared / len(residuals))
 
 
 @lean_kernel

@@ -7,20 +7,23 @@ import numpy as np
 
 from sgalign.aligner.affinity import Affinity
 from sgalign.aligner.clouds import resolution
-from sgalign.aligner.clouds.prepared import MAX_ROOM_AREA, Cloud, cloud_of
+from sgalign.aligner.clouds.prepared import MAX_ROOM_AREA, Cloud, cloud_of, surfels_of
 from sgalign.aligner.clouds.propose import SAMPLES, CloudLevel
 from sgalign.aligner.clouds.repeats import novelty_of, repeats_of
 from sgalign.aligner.hints import Hints
 from sgalign.aligner.level import Level
 from sgalign.geometry.patches import exact_pose
+from sgalign.geometry.rigid import scaling
+from sgalign.geometry.voxels import fits_in_memory
 from sgalign.scene import Scene
 from sgalign.settings import Settings
 
 MIN_SURFELS = 150
 MAX_NODE_PAIRS = 10**8
 MAX_SURFELS = 400_000  # of the source, beyond which no finer level is taken
+MAX_PATCHES, NO_MISFIT = 60_000, 0.015  # of the finish
 COARSER_RUNGS, LEAST_COARSER_SURFELS = 2, 400  # a second try, for noisy or distorted scans
-GUESS_EFFORT = 0.6  # of each level but the one that the data suggests
+GUESS_EFFORT = 0.5  # of each level but the one that the data suggests
 ENOUGH_POINTS = 6.5  # per voxel of the source: from this many, half the size still forms surfaces
 AMPLE_POINTS = 20.0  # and from this many it is worth a search, even if no pose so far is promising
 SPARSER_REFERENCE = 0.35  # the reference needs only this share of that
@@ -89,8 +92,23 @@ def finer(src: Scene, ref: Scene, level: Level[Cloud], settings: Settings, promi
 
 
 def finish(level: Level[Cloud], T: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    frames = level.src_frame, level.ref_frame
-    return exact_pose((level.src.points, level.ref.points), frames, level.ref.surface, T, level.damping())
+    """While a misfit is left and the points allow, the patches are halved: a large one may mix two faces of a wall."""
+    src, ref, surface, zoom = level.src, level.ref, level.ref.surface, 1
+    points_per_voxel = min(len(src.points) / len(src), len(ref.points) / len(ref) / SPARSER_REFERENCE)
+    ample = points_per_voxel > AMPLE_POINTS and not (src.seen.single_stop or ref.seen.single_stop)
+    while True:
+        frames, half_m = (level.src_frame, scaling(zoom) @ level.ref_frame), ref.voxel_m / zoom / 2
+        T, information, misfit = exact_pose((src.points, ref.points), frames, surface, T, level.damping())
+        if not (
+            ample
+            and misfit > NO_MISFIT
+            and zoom**2 < min(points_per_voxel / ENOUGH_POINTS, MAX_PATCHES / 4 / len(ref))
+            and fits_in_memory(ref.points, ref.frame, half_m)
+        ):
+            units = np.repeat([1, zoom, 1], [3, 3, 1])
+            return scaling(1 / zoom) @ T, information * np.outer(units, units)
+        surface = surfels_of(ref.points, np.zeros(len(ref.points), np.int32), ref.frame, half_m)[0]
+        T, zoom = scaling(2) @ T, 2 * zoom
 
 
 def _scale_guesses(src: Scene, ref: Scene, settings: Settings) -> Iterator[tuple[float, float]]:

@@ -17,8 +17,8 @@ from sgalign.geometry.icp import SHIFT, STRETCH, hessian
 
 SOLID_AREA = 8.0  # an object counts half when it shows this much
 FEW = 3.0  # surfels; under the logarithm, counts below this are all alike
-MIN_STIFFNESS = 0.7  # surfels that must face the easiest direction to slide in
-NOISE_STIFFNESS = 0.13  # per surfel and squared roughness: a little more than noise alone gives a bare floor and wall
+MIN_STIFFNESS = 0.45  # surfels that must face the easiest direction to slide in
+NOISE_STIFFNESS = 0.1  # per surfel and squared roughness: about what noise alone gives a bare floor and wall
 INLIERS, EXPOSED = slice(Outcome.LOOSE + 1), slice(Outcome.EXPOSED, Outcome.FLOATING + 1)
 SHAPES = slice(3)  # the classes that add up to a whole surfel
 _SHARES = [f"{kind}_{outcome.name.lower()}" for outcome in list(Outcome)[:-1] for kind in CLASSES]
@@ -38,7 +38,7 @@ CONTRADICTIONS = (
     *("ripple", "mean_offset", "plain_bend", "detail_bend", "plainness_gap", "roughness_gap", "noise_gap"),
     *("different_plain", "different_detailed", "off_prior", "out_of_bounds_lesser", "out_of_bounds_greater"),
 )
-"""The measurements that must never raise the odds, at this level or at the first."""
+"""The measurements that must never raise the odds."""
 SUPPORTS = (
     *(f"{kind}_{what}" for kind in CLASSES[1:] for what in ("inliers", "tight")),
     *("clutter", "novel_runs", "odd_runs", "src_covered", "ref_covered", "slide_stiffness", "stretch_stiffness"),
@@ -49,13 +49,8 @@ SUPPORTS = (
 
 def measure(level: Level[Cloud], poses: np.ndarray) -> Measurements:
     src, ref, repeats = level.src, level.ref, repeats_of(level.ref)
-    there, back = _tallies(level, poses)
-    found = at_first = _surfaces(there, back, len(src), len(ref))
-    if first := level.first:
-        at_first = _surfaces(
-            *_tallies(first, first.own_poses(level.scene_poses(poses))), len(first.src), len(first.ref)
-        )
-    found = found | {f"first_{name}": values for name, values in at_first.items()}
+    there, back = tally(src, novelty_of(src, ref), ref, poses), tally(ref, repeats.novelty, src, np.linalg.inv(poses))
+    found = _surfaces(there, back, len(src), len(ref))
     mine, theirs = trespass(src.bounds, ref.bounds, poses), trespass(ref.bounds, src.bounds, np.linalg.inv(poses))
     shares = np.log(np.array([*np.minimum(mine, theirs), *np.maximum(mine, theirs)]) + 0.003)
     found |= dict(
@@ -78,7 +73,7 @@ def measure(level: Level[Cloud], poses: np.ndarray) -> Measurements:
     sparseness = [np.mean(1 / cloud.counts) for cloud in (src, ref)]
     context = {
         "single_stops": stops,
-        "coarseness": np.log2(level.resolution_m / (first or level).resolution_m),
+        "coarseness": np.log2(level.resolution_m / (level.first or level).resolution_m),
         "src_hidden": np.log(src.seen.hidden + 0.03),
         "ref_hidden": np.log(ref.seen.hidden + 0.03),
         "sparser": max(sparseness),
@@ -95,11 +90,6 @@ def measure(level: Level[Cloud], poses: np.ndarray) -> Measurements:
     return found | dict(
         zip(context, np.repeat(np.array([*context.values()])[:, None], len(poses), axis=1), strict=True)
     )
-
-
-def _tallies(level: Level[Cloud], poses: np.ndarray) -> tuple[Tally, Tally]:
-    src, ref = level.src, level.ref
-    return tally(src, novelty_of(src, ref), ref, poses), tally(ref, repeats_of(ref).novelty, src, np.linalg.inv(poses))
 
 
 def _surfaces(there: Tally, back: Tally, src_area: int, ref_area: int) -> dict[str, np.ndarray]:

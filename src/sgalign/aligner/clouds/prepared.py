@@ -41,6 +41,7 @@ class Cloud:
 
     points: np.ndarray
     """In the scene's frame."""
+    frame: Frame
     surface: Surface
     seen: Visibility
     voxel_m: float
@@ -101,15 +102,20 @@ def cloud_of(scene: Scene, voxel_m: float) -> Cloud:
     return scene.derived(("cloud", voxel_m), lambda: _prepare(scene, voxel_m))
 
 
+def surfels_of(points: np.ndarray, nodes: np.ndarray, frame: Frame, voxel_m: float) -> tuple[Surface, np.ndarray]:
+    """And how many points each has."""
+    means, nodes, counts = voxel_means(points, read_only(nodes), frame, voxel_m)
+    return build_surface(means, nodes, counts, frame.low / voxel_m, frame.high / voxel_m), counts
+
+
 def _prepare(scene: Scene, voxel_m: float) -> Cloud:
-    frame, unlabelled = frame_of(scene), len(scene.ids)
-    means, nodes, counts = voxel_means(body_of(scene), read_only(scene.point_nodes[frame.kept]), frame, voxel_m)
-    nodes[nodes < 0] = unlabelled
-    bounds, T = (frame.low / voxel_m, frame.high / voxel_m), voxels_from_scene(frame, voxel_m)
+    frame, points, unlabelled = frame_of(scene), body_of(scene), len(scene.ids)
+    surface, counts = surfels_of(points, scene.point_nodes[frame.kept], frame, voxel_m)
+    surface.nodes[surface.nodes < 0] = unlabelled
+    T = voxels_from_scene(frame, voxel_m)
     viewpoints = np.empty((0, 3)) if scene.viewpoints is None else moved(T, scene.viewpoints)
-    surface = build_surface(means, nodes, counts, *bounds)
-    seen = build_visibility(surface, counts, viewpoints, *bounds)
-    return Cloud(body_of(scene), surface, seen, voxel_m, T, counts, np.bincount(nodes, minlength=unlabelled + 1))
+    seen = build_visibility(surface, counts, viewpoints, frame.low / voxel_m, frame.high / voxel_m)
+    return Cloud(points, frame, surface, seen, voxel_m, T, counts, np.bincount(surface.nodes, minlength=unlabelled + 1))
 
 
 def _shapes(points: np.ndarray, nodes: np.ndarray, areas: np.ndarray) -> Shapes:

@@ -44,7 +44,7 @@ class Tally(NamedTuple):
     """The first axis of each is the pose."""
 
     counts: np.ndarray
-    """By outcome and class."""
+    """By outcome and class; the unseen are not counted."""
     sums: np.ndarray
     nodes: np.ndarray
     """By node. Its partner is the node on which most of its inliers land."""
@@ -72,27 +72,23 @@ def tally(own: Cloud, novelty: np.ndarray, other: Cloud, poses: np.ndarray) -> T
 @helper
 def _count(own: Surface, novelty: np.ndarray, outcomes: np.ndarray, counts: np.ndarray, sums: np.void) -> None:
     exposed = askew = novel = odd = missed = 0.0
+    exposed_runs = askew_runs = novel_runs = odd_runs = odd_miss_runs = 0.0
     for i in range(len(outcomes)):
-        outcome, detail = outcomes[i], 1 - own.plainness[i]
-        shares = (
-            1 - detail,
-            detail * own.flatness[i],
-            detail * (1 - own.flatness[i]),
-            np.float64(novelty[i, 0]),
-            np.float64(novelty[i, 1]),
-        )
-        for k in range(len(CLASSES)):
-            counts[outcome, k] += shares[k]
-        exposed = RUN * exposed + (1 - RUN) * ((outcome == Outcome.EXPOSED) | (outcome == Outcome.FLOATING))
-        askew = RUN * askew + (1 - RUN) * ((outcome == Outcome.OFFSET) | (outcome == Outcome.CROSSING))
-        novel = RUN * novel + (1 - RUN) * (outcome <= Outcome.LOOSE) * novelty[i, 0]
-        odd = RUN * odd + (1 - RUN) * (outcome <= Outcome.LOOSE) * novelty[i, 1]
+        outcome, detail = np.uint64(outcomes[i]), 1 - own.plainness[i]
+        if outcome != Outcome.UNSEEN.value:
+            flat = detail * own.flatness[i]
+            shares = 1 - detail, flat, detail - flat, np.float64(novelty[i, 0]), np.float64(novelty[i, 1])
+            for k in range(len(CLASSES)):
+                counts[outcome, k] += shares[k]
+        inlier = (1 - RUN) * (outcome <= Outcome.LOOSE.value)
+        exposed = RUN * exposed + (1 - RUN) * ((outcome == Outcome.EXPOSED.value) | (outcome == Outcome.FLOATING.value))
+        askew = RUN * askew + (1 - RUN) * ((outcome == Outcome.OFFSET.value) | (outcome == Outcome.CROSSING.value))
+        novel, odd = RUN * novel + inlier * novelty[i, 0], RUN * odd + inlier * novelty[i, 1]
         missed = RUN * missed + (1 - RUN) * CONTRADICTION[outcome] * novelty[i, 1]
-        sums["odd_runs"] += odd**2
-        sums["odd_miss_runs"] += missed**2
-        sums["exposed_runs"] += exposed**4
-        sums["askew_runs"] += askew**4
-        sums["novel_runs"] += novel**2
+        exposed_runs, askew_runs = exposed_runs + exposed**4, askew_runs + askew**4
+        novel_runs, odd_runs, odd_miss_runs = novel_runs + novel**2, odd_runs + odd**2, odd_miss_runs + missed**2
+    sums["exposed_runs"], sums["askew_runs"] = exposed_runs, askew_runs
+    sums["novel_runs"], sums["odd_runs"], sums["odd_miss_runs"] = novel_runs, odd_runs, odd_miss_runs
 
 
 @helper
