@@ -6,9 +6,11 @@ from itertools import combinations
 from pathlib import Path
 
 import numpy as np
+import real_maps
 from examples import Example, Rng, make_example, pick
 from kinds import Kind
 from network import Recipe
+from real_maps import lidar_scan
 from records import Record
 from room_examples import generated_rooms, labelled, near, real_rooms, whole_rooms
 
@@ -22,36 +24,31 @@ from sgalign.synthetic.solids import Form, Place
 
 STRANGERS, APART_BELOW = 0.2, 0.02
 REPEATING = ("corridors", "halls")
-LIDAR_STEP_M, LIDAR_LIMIT_M = 0.005, 1.3
+LIDAR_LIMIT_M = 1.3
 Viewer = Callable[[], Scene]
 """Gives another scan of its place at each call."""
 
 
 def real_drives(data: Path, rng: Rng) -> Iterator[Example]:
     """Each pair is reshaped, thinned or cropped a little, so that the few streets count for more."""
-    drives = {path.parent: np.loadtxt(path, ndmin=2) for path in sorted(data.glob("lidar/*/pairs.txt"))}
-    while True:
+    drives = real_maps.drives(data)
+    while drives:
         drive = other = pick(rng, {drive: min(len(rows), 200) + 10 for drive, rows in drives.items()})
         row = drives[drive][pick(rng, dict(enumerate(drives[drive][:, 2] + 5)))]
         T, numbers, relation = make_pose(), row[1::-1], "overlap"
         T[:3] = row[3:].reshape(3, 4)
         reshapings = [np.diag([*rng.choice([-1, 1], 2) * np.exp(rng.uniform(-0.15, 0.15, 2)), 1, 1])] * 2
-        if rng.random() < 1.5 * STRANGERS:
+        if rng.random() < 1.5 * STRANGERS and len(drives) > 1:
             other = pick(rng, {each: min(len(rows), 50) for each, rows in drives.items() if each != drive})
             T, numbers, relation = make_pose(), (row[1], rng.choice(drives[other][:, 0])), "strangers"
         kept = pick(rng, {1: 0.4, 2: 0.4, 5: 0.2})
-        scans = _read_scan(drive, int(numbers[0]))[::kept], _read_scan(other, int(numbers[1]))[::kept]
+        scans = lidar_scan(drive, int(numbers[0]))[::kept], lidar_scan(other, int(numbers[1]))[::kept]
         scans = [moved(S @ P, scan) for S, P, scan in zip(reshapings, (T, make_pose()), scans, strict=True)]
         parts = [Excerpt.of(Scene.from_points(scan)) for scan in scans]
         yield make_example(
             "real drives", (drive.name, other.name), relation, parts, scans[0][::200], LIDAR_LIMIT_M, False, rng
         )
-
-
-@cache
-def _read_scan(drive: Path, number: int) -> np.ndarray:
-    with np.load(drive / f"{number}.npz") as file:
-        return np.cumsum(file["steps"], axis=1, dtype=np.int16).T * LIDAR_STEP_M
+    yield from _generated("streets", data, rng)
 
 
 def _thinned(scene: Scene, voxel_m: float) -> Scene:

@@ -1,8 +1,7 @@
 """Pairs of object maps: real rescans, a detector's boxes, outdoor landmarks, and generated sites of many kinds."""
 
-import gzip
-import json
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
@@ -10,6 +9,7 @@ import numpy as np
 from examples import Example, Rng, make_example, pick
 from kinds import Kind
 from network import Recipe
+from real_maps import listed, object_rooms, object_scene
 from room_examples import labelled
 from scipy.spatial import KDTree
 
@@ -36,16 +36,12 @@ WITH_RELATIONS, WITH_BOXES, CUT, SYMMETRIC = 0.7, 0.8, 0.25, 0.1
 
 def rescans(data: Path, rng: Rng) -> Iterator[Example]:
     """Two scans of a room, between which things were moved."""
-    rooms = _read(data / "objects.json.gz")
-    while rooms:
+    rooms = object_rooms(data)
+    while len(rooms) > 1:
         relation, (first, second) = _relation_and_places(ROOM_RELATIONS, len(rooms), rng)
-        scans = rooms[first]["scans"], rooms[second]["scans"]
-        chosen = scans[0][rng.integers(1, len(scans[0]))], scans[1][0]
-        if min(len(scan["ids"]) for scan in chosen) >= MIN_OBJECTS:
-            scenes = [
-                _scene(scan, relations=rng.random() < WITH_RELATIONS).transformed(scan["T_room_from_scan"])
-                for scan in chosen
-            ]
+        chosen = rooms[first][rng.integers(1, len(rooms[first]))], rooms[second][0]
+        if min(len(scene.ids) for scene in chosen) >= MIN_OBJECTS:
+            scenes = [scene if rng.random() < WITH_RELATIONS else replace(scene, relations=()) for scene in chosen]
             yield from _room_example("rescans", (f"room {first}", f"room {second}"), relation, scenes, True, rng)
     yield from furnished_rooms(data, rng)
 
@@ -68,25 +64,19 @@ def furnished_rooms(data: Path, rng: Rng) -> Iterator[Example]:
 
 def detections(data: Path, rng: Rng) -> Iterator[Example]:
     """A network's boxes, down to a score that differs from map to map. Strangers are rooms of one kind."""
-    rooms = [room for room in _read(data / "detections.json.gz") if room["pairs"]]
+    rooms = [room for room in listed(data / "detections.json.gz") if room["pairs"]]
     while rooms:
         relation, (first, second) = _relation_and_places(ROOM_RELATIONS, len(rooms), rng)
         if rooms[first]["kind"] != rooms[second]["kind"]:
             second = rng.choice(
                 [k for k, room in enumerate(rooms) if room["kind"] == rooms[first]["kind"] and k != first] or [second]
             )
-        pair, boxes, scenes = (
-            rooms[first]["pairs"][rng.integers(len(rooms[first]["pairs"]))],
-            rng.random() < WITH_BOXES,
-            [],
-        )
+        pair, boxes = rooms[first]["pairs"][rng.integers(len(rooms[first]["pairs"]))], rng.random() < WITH_BOXES
+        scenes = []
         for scan in rooms[first]["scans"][pair["src"]], rooms[second]["scans"][pair["ref"] if first == second else 0]:
-            scores = np.array(scan["predicted"]["scores"])
-            scenes.append(
-                _where(
-                    _scene(scan["predicted"], boxes), scores >= min(rng.uniform(0, 0.8), np.sort(scores)[-MIN_OBJECTS])
-                )
-            )
+            scores, scene = np.array(scan["predicted"]["scores"]), object_scene(scan["predicted"])
+            kept = scores >= min(rng.uniform(0, 0.8), np.sort(scores)[-MIN_OBJECTS])
+            scenes.append(_where(scene if boxes else replace(scene, sizes=None), kept))
         scenes[0] = scenes[0].transformed(pair["T_ref_from_src"])
         yield from _room_example("detections", (f"scan {first}", f"scan {second}"), relation, scenes, False, rng)
     yield from furnished_rooms(data, rng)
@@ -94,7 +84,7 @@ def detections(data: Path, rng: Rng) -> Iterator[Example]:
 
 def landmarks(data: Path, rng: Rng) -> Iterator[Example]:
     """Round sub-maps of two robots; or, where a site has one map, two noisy draws from it."""
-    sites = _read(data / "landmarks.json.gz")
+    sites = listed(data / "landmarks.json.gz")
     while sites:
         site = rng.integers(len(sites))
         maps, relation = _landmark_maps(data, site), pick(rng, {"overlap": 0.6, "apart": 0.4})
@@ -201,21 +191,8 @@ def _relation_and_places(relations: dict[str, float], count: int, rng: Rng) -> t
 
 
 @cache
-def _read(path: Path) -> list[dict]:
-    return json.loads(gzip.decompress(path.read_bytes())) if path.exists() else []
-
-
-@cache
 def _landmark_maps(data: Path, site: int) -> list[Scene]:
-    return [_scene(listed) for listed in _read(data / "landmarks.json.gz")[site]["maps"]]
-
-
-def _scene(listed: dict, boxes: bool = False, relations: bool = False) -> Scene:
-    ids = listed.get("ids", range(len(listed["labels"])))
-    labels = dict(zip(ids, listed["labels"], strict=True))
-    return Scene.from_objects(
-        ids, listed["centres"], labels, listed["relations"] if relations else None, listed["sizes"] if boxes else None
-    )
+    return [object_scene(entry) for entry in listed(data / "landmarks.json.gz")[site]["maps"]]
 
 
 def _where(scene: Scene, kept: np.ndarray) -> Scene:

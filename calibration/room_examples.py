@@ -1,12 +1,13 @@
 """Pairs of clouds cut from real and generated rooms, and degraded in the ways that real maps are."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache, lru_cache
 from pathlib import Path
 
 import numpy as np
 from examples import Example, Rng, make_example, pick
+from real_maps import Scan, room_scans
 from scipy.spatial import cKDTree
 
 from sgalign import Scene
@@ -32,18 +33,9 @@ SHELL = ("floor", "wall", "ceiling")
 CHANGED, OTHER_SENSOR, THINNED, WHOLE_SCAN, OTHER_SCAN, HALVED = 0.15, 0.2, 0.06, 0.05, 0.55, 0.55
 
 
-@dataclass(frozen=True, eq=False)
-class Scan:
-    room: str
-    scene: Scene
-    stable_ids: bool
-    """Whether the room's other scans use the same ids."""
-    whole: bool = False
-    """Whether it is one sweep already."""
-
-
 def real_rooms(data: Path, rng: Rng) -> Iterator[Example]:
-    return _pairs("real rooms", _read_scans(data), _cached_sweep, rng)
+    scans = room_scans(data)
+    return _pairs("real rooms", scans, _cached_sweep, rng) if scans else generated_rooms(data, rng)
 
 
 def generated_rooms(data: Path, rng: Rng) -> Iterator[Example]:
@@ -60,7 +52,7 @@ def generated_rooms(data: Path, rng: Rng) -> Iterator[Example]:
 
 def whole_rooms(data: Path, rng: Rng) -> Iterator[Example]:
     """The easy end: all of a room or a building against a rescan, a part or a very copy; and symmetric rooms."""
-    real = [scan for scan in _read_scans(data) if not scan.whole]
+    real = [scan for scan in room_scans(data) if not scan.whole]
     while True:
         kind, relation = (
             pick(rng, WHOLES if real else WHOLES | {"real": 0}),
@@ -109,17 +101,6 @@ def _whole_scans(kind: str, real: list[Scan], rng: Rng) -> list[Scan]:
             np.vstack([points, points * [-1, -1, 1]]), np.append(ids, ids + max(scene.ids)), labels
         )
     return [Scan(name, scene, True)] * 2
-
-
-@cache
-def _read_scans(data: Path) -> list[Scan]:
-    scans = []
-    for path in sorted([*data.glob("rooms/*.npz"), *data.glob("depth/*.npz")]):
-        with np.load(path) as file:
-            labels = dict(zip(file["label_ids"].tolist(), file["labels"].tolist(), strict=True))
-            scene, depth = Scene.from_points(file["points"], file["instance_ids"], labels), "frames" in file
-            scans.append(Scan(str(file["room"]), scene, depth or bool(file["shared_ids"]), depth))
-    return scans
 
 
 def _sweep(scan: Scan, number: int) -> np.ndarray:
@@ -256,7 +237,7 @@ def _fused(
     return replace(part, origin=scan.scene)
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=256)
 def _neighbours(scan: Scan) -> np.ndarray:
     return cKDTree(scan.scene.points).query(scan.scene.points, NEIGHBOURS)[1].astype(np.int32)
 

@@ -10,20 +10,7 @@ import numpy as np
 from sgalign.geometry.compiled import helper, lean_kernel
 from sgalign.geometry.landing import NORMAL, POINT, Landing, land, make_landing
 from sgalign.geometry.surface import Surface
-from sgalign.geometry.vectors import (
-    Vector,
-    add,
-    column,
-    cross,
-    dot,
-    f32,
-    place,
-    put_column,
-    scaled,
-    single,
-    sub,
-    turn,
-)
+from sgalign.geometry.vectors import Vector, add, column, cross, dot, f32, place, put_column, scaled, single, sub, turn
 
 TURN, SHIFT, STRETCH, RESIDUAL = slice(0, 3), slice(3, 6), 6, 7
 SYSTEM_SHAPE = (8, 8)  # the Gram matrix of rows (twist coefficients, residual); only its upper triangle is kept

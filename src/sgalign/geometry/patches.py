@@ -38,19 +38,15 @@ def exact_pose(
     for _ in range(ROUNDS):
         counts[SOURCE] = moments[SOURCE] = 0
         _add_points(points[0], T @ T_voxels_from_points[0], ref, counts[SOURCE], moments[SOURCE])
-        residuals, scale = np.zeros(_pair_up(ref, counts, moments, np.linalg.inv(T), patches) or 1), np.inf
-        for step in range(STEPS + 1):
+        residuals = np.zeros(_pair_up(ref, counts, moments, np.linalg.inv(T), patches) or 1)
+        _constrain(patches, T, np.inf, residuals, system)
+        scale = SCALE_PER_RESIDUAL * np.partition(np.abs(residuals), len(residuals) // 2)[len(residuals) // 2] + 1e-9
+        for _ in range(STEPS):
             _constrain(patches, T, scale, residuals, system)
-            if step == 0:
-                scale = (
-                    SCALE_PER_RESIDUAL * np.partition(np.abs(residuals), len(residuals) // 2)[len(residuals) // 2]
-                    + 1e-9
-                )
-            else:
-                H = hessian(system)
-                take_step(system, damping, T, (0.0, 0.0, 0.0))
+            H = hessian(system)
+            take_step(system, damping, T, (0.0, 0.0, 0.0))
     # What neighbouring patches have in common may all be one distortion, and so does not average out.
-    shared = max(residuals[1:] @ residuals[:-1], 0)
+    shared = max(float(residuals[1:] @ residuals[:-1]), 0.0)
     return T, H / (NOISE_FACTOR * np.mean(residuals**2) + shared + LEAST_VARIANCE), np.sqrt(shared / len(residuals))
 
 
@@ -86,8 +82,10 @@ def _scatter_row(ref: Surface, counts: np.ndarray, moments: np.ndarray, j: int, 
 def _pair_up(
     ref: Surface, counts: np.ndarray, moments: np.ndarray, T_src_from_ref: np.ndarray, patches: np.ndarray
 ) -> int:
-    """Lists the patches that hold points of both: each one's mean in its own frame, and a normal that is the
-    shorter the thicker they lie. Returns how many there are."""
+    """Lists and counts the patches that hold points of both clouds.
+
+    Each has the two means, in their own frames, and a normal that is the shorter the thicker the points lie.
+    """
     listed = 0
     for j in range(len(ref.points)):
         if counts[SOURCE, j] * counts[REFERENCE, j] == 0:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from sgalign.geometry.compiled import helper
+from sgalign.geometry.compiled import Index, helper
 
 Vector = tuple[float, float, float]
 Matrix = tuple[Vector, Vector, Vector]
@@ -13,7 +13,7 @@ f32: Any = np.float32  # keeps a loop in single precision, which numba would oth
 
 
 @helper
-def row(array: np.ndarray, i: int) -> Vector:
+def row(array: np.ndarray, i: Index) -> Vector:
     return np.float64(array[i, 0]), np.float64(array[i, 1]), np.float64(array[i, 2])
 
 
@@ -23,7 +23,7 @@ def put(array: np.ndarray, i: int, a: Vector) -> None:
 
 
 @helper
-def column(array: np.ndarray, first: int, k: int) -> Vector:
+def column(array: np.ndarray, first: int, k: Index) -> Vector:
     """From three rows, in the array's own precision."""
     return array[first, k], array[first + 1, k], array[first + 2, k]
 

@@ -31,7 +31,7 @@ from sgalign.geometry.viewpoint import facing_spot, single_stop
 TILE = 110.0  # a room is one tile
 MAX_TILES_PER_AXIS = 64
 PIXELS = 32  # along a cube face
-CLEARANCE = 3
+CLEARANCE = 3  # the row of `rays` after x, y and z
 HIDDEN_DEPTH = 5.0  # a slanted surface spans less range than this within one pixel
 SAMPLE = 400  # surfels from which a viewpoint is estimated
 CORNERS = ((0.0, 0.0), (0.5, 0.5), (0.5, -0.5), (-0.5, 0.5), (-0.5, -0.5))  # of a surfel that spans several pixels

@@ -45,7 +45,7 @@ def propose(level: CloudLevel, effort: float, warp: np.ndarray | None) -> Iterat
     if len(level.src) > MAX_ROOM_AREA:
         yield from _by_patch(level, keys, effort, warp)
         return
-    anchors, probes = scattered(len(keys.nodes)), level.rows[:: max(len(level.rows) // PROBES, 1)].copy()
+    anchors, probes = scattered(len(keys.nodes)), level.rows[np.arange(PROBES) * len(level.rows) // PROBES]
     if level.hints.confine and warp is None:  # an anchor that falls outside the reference is wasted
         anchors = anchors[
             level.admits_points(keys.columns[:3, anchors].T, level.ref.keypoints.columns[:3].T).any(axis=1)

@@ -17,8 +17,8 @@ NEUTRAL = 0.5  # the weight of a vote whose labels are unknown; alike doubles it
 def tried(
     src: Cloud, probes: np.ndarray, ref: Cloud, weights: np.ndarray, poses: np.ndarray, damping: np.ndarray = icp.RIGID
 ) -> Proposals:
-    poses = icp.refine(src.surface, probes[:PROBES:4], ref.surface, poses, FIRST_SCALES, damping)
-    merits = sample_merits(src, probes[:PROBES:2], ref, weights, poses).sum(axis=1)
+    poses = icp.refine(src.surface, probes[::4], ref.surface, poses, FIRST_SCALES, damping)
+    merits = sample_merits(src, probes[::2], ref, weights, poses).sum(axis=1)
     poses = poses[np.argsort(-merits, kind="stable")[: max(round(SURVIVING * len(poses)), LEAST_SURVIVING)]]
     poses = icp.refine(src.surface, probes, ref.surface, poses, SECOND_SCALES, damping)
     return poses, sample_merits(src, probes, ref, weights, poses).sum(axis=1)

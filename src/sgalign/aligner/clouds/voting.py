@@ -81,7 +81,7 @@ def _vote(
         for target in range(len(peaks)):
             peaks[target] = np.int32(np.float32(peaks[target]) * weights[a, target])
         for rank in range(poses.shape[1]):
-            best = 0
+            best: Index = 0
             for target in range(len(peaks)):  # with the place in the low bits, a maximum finds it, and vectorises
                 best = max(best, np.int64(peaks[target]) << 32 | target)
             target, votes[a, rank], best = best % 2**32, best >> 32, 0
