@@ -93,7 +93,7 @@ def _downwards(field_rad: float, count: int, rng: Rng) -> np.ndarray:
     return rays / np.linalg.norm(rays, axis=1, keepdims=True)
 
 
-def _from_around(place: Place, size_m: float, rng: Rng) -> Viewer:
+def _from_around(place: Place, size_m: float, rng: Rng, distance: float = 3.0) -> Viewer:
     """A depth camera looks at a thing, alone or among others on a table; or its whole model is sampled."""
     table, heading = Place(), rng.normal(size=3) * (1, 1, 0.3)
     table.include(place, np.eye(4))
@@ -112,8 +112,10 @@ def _from_around(place: Place, size_m: float, rng: Rng) -> Viewer:
         if style == "model":
             return place.model(int(np.exp(rng.uniform(8.5, 10.8))), rng)
         outwards[2] = abs(outwards[2])
-        eye, wide = 3 * size_m * outwards / np.linalg.norm(outwards), style == "table"
-        rays = sensors.depth_camera(-eye, 65 if wide else 32, 240 if wide else rng.integers(110, 260))
+        eye, wide = distance * size_m * outwards / np.linalg.norm(outwards), style == "table"
+        rays = sensors.depth_camera(
+            -eye, 65 if wide else 96 / distance, 240 if wide else round(rng.integers(110, 260) * 3 / distance)
+        )
         return (table if wide else place).scan(eye, rays, 10 * size_m, rng)
 
     return view
@@ -142,6 +144,7 @@ def _generated(family: str, data: Path, rng: Rng) -> Iterator[Example]:
         "forests": (places.make_forest, partial(_outdoors, stretch=50), 1.2, 0.04, 0.1),
         "figures": (places.make_figure, partial(_from_around, size_m=0.2), 0.008, 0.0007, 0.0),
         "machines": (places.make_machine, partial(_from_around, size_m=8.0), 0.3, 0.02, 0.1),
+        "craft": (places.make_craft, partial(_from_around, size_m=8.0, distance=2.0), 0.3, 0.012, 0.05),
         "halls": (partial(places.make_hall, design=design), partial(_along, design=design), 0.35, 0.015, 0.45),
         "corridors": (partial(places.make_repeating, design=design), partial(_along, design=design), 0.35, 0.015, 0.45),
     }[family]
@@ -189,6 +192,7 @@ FAMILIES = {
             "forests": 0.035,
             "figures": 0.045,
             "machines": 0.1,
+            "craft": 0.06,
             "corridors": 0.11,
             "halls": 0.07,
         }.items()
@@ -211,7 +215,7 @@ def emphasis(record: Record) -> int:
 
 
 POSE_RECIPE = Recipe(
-    (64, 32), 4, 3000, 256, 0.5, 0.35, True, SUPPORTS, ("repeats", "single_stops", "labelled", "coarseness")
+    (64, 32), 4, 5000, 256, 0.25, 0.27, True, SUPPORTS, ("repeats", "single_stops", "labelled", "coarseness")
 )
 NODE_RECIPE = Recipe((24, 8), 1, 4000, 1024, 0.02, 0.03, False)
-KIND = Kind(CLOUDS, FAMILIES, CONTRADICTIONS, 30_000, POSE_RECIPE, NODE_RECIPE, emphasis)
+KIND = Kind(CLOUDS, FAMILIES, CONTRADICTIONS, 32_000, POSE_RECIPE, NODE_RECIPE, emphasis)

@@ -10,6 +10,7 @@ from examples import Example, Rng, make_example, pick
 from kinds import Kind
 from network import Recipe
 from real_maps import listed, object_rooms, object_scene
+from records import Record
 from room_examples import labelled
 from scipy.spatial import KDTree
 
@@ -27,7 +28,7 @@ MOST_MATCHED = 40_000  # pairs of nodes; past this, the true matches take longer
 MIRROR = np.diag([-1.0, 1.0, 1.0, 1.0])
 
 # Each choice with how often it is made. Hard cases are far commoner than in use, since they decide the fit.
-ROOM_RELATIONS = {"overlap": 0.72, "strangers": 0.22, "mirrored": 0.06}
+ROOM_RELATIONS = {"overlap": 0.72, "strangers": 0.255, "mirrored": 0.025}
 SITE_RELATIONS = {"overlap": 0.62, "apart": 0.13, "strangers": 0.25}
 LABELLINGS = {"labelled": 0.8, "nameless": 0.15, "misnamed": 0.05}
 WITH_FLOOR, FLOOR_BELOW = 0.25, 0.4
@@ -237,11 +238,18 @@ FAMILIES = {rescans: 0.3, detections: 0.2, landmarks: 0.17, furnished_rooms: 0.0
     partial(generated_sites, kind): 0.3 / len(SITE_KINDS) for kind in SITE_KINDS
 }
 
+
+def emphasis(record: Record) -> int:
+    """Real rooms that overlap count twice, as most of them were cut down to be far harder than they come."""
+    return 2 if record.family in ("rescans", "detections") and record.relation == "overlap" else 1
+
+
 KIND = Kind(
     OBJECTS,
     FAMILIES,
     CONTRADICTIONS,
-    14_000,
-    Recipe((24, 12), 4, 2400, 128, 0.1, 0.05, True, SUPPORT),
+    16_000,
+    Recipe((24, 12), 4, 3500, 128, 0.1, 0.2, True, SUPPORT),
     Recipe((16, 8), 1, 4000, 1024, 0.02, 0.03, False),
+    emphasis,
 )

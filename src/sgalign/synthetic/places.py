@@ -93,6 +93,23 @@ def make_machine(rng: Rng, size_m: float = 8.0) -> Place:
     return place
 
 
+def make_craft(rng: Rng, size_m: float = 8.0) -> Place:
+    """A smooth hull along x, which fits itself when it rolls or turns round, with a few fins and pods."""
+    place, girth = Place(), rng.uniform(0.1, 0.35)
+    form = Form(rng.choice([Form.ELLIPSOID, Form.CYLINDER], p=(0.7, 0.3)))
+    place.add("hull", form, (0, 0, 0), size_m * np.array([girth * rng.choice([1, 0.8]), girth, 1.6]), (0, np.pi / 2, 0))
+    for _ in range(rng.integers(2, 6)):
+        size = size_m * np.exp(rng.uniform(np.log([0.08, 0.08, 0.015]), np.log([0.4, 0.9, 0.12])))
+        x, form = size_m * rng.uniform(-0.7, 0.6), Form(rng.choice([Form.ELLIPSOID, Form.BOX], p=(0.8, 0.2)))
+        roll, sweep = rng.choice([0, rng.uniform(-0.6, 0.6), np.pi / 2]), rng.uniform(0, 0.5)
+        for side in (1, -1)[: 1 + (roll < 1)]:
+            R = rotations_by(np.array([[side * roll, 0, 0], [0, 0, side * sweep]]))
+            fin = Place()
+            fin.add("fin", form, (0, side * (size[1] + girth * size_m / 2) / 2, 0), size)
+            place.include(fin, make_pose(R[0] @ R[1], np.array([x, 0, 0])))
+    return place
+
+
 def make_repeating(rng: Rng, design: int, oddities_per_bay: float | None = None, bays: int = 14) -> Place:
     """Equal bays along x, under a ceiling or not, with oddities that differ from place to place.
 
