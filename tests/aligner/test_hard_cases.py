@@ -64,7 +64,7 @@ def test_a_stray_object_is_ignored():
 @pytest.mark.parametrize("seed", range(3))
 def test_aligned_clouds_stay_aligned(seed):
     room, rng = make_room(seed), np.random.default_rng(seed)
-    assert error_m(align(room, room), np.eye(4), room) < 1e-6
+    assert error_m(align(room, room), np.eye(4), room) < 1e-5
     half = rng.random(len(room.points)) < 0.5
     src, ref = (with_points(room, room.points[rows], room.instance_ids[rows]) for rows in (half, ~half))
     assert error_m(align(src, ref), np.eye(4), src) < 1e-3

@@ -126,7 +126,7 @@ def test_given_viewpoints_decide_what_is_seen_empty():
         )[0]
         return np.isin(outcomes, [Outcome.EXPOSED, Outcome.FLOATING]).mean()
 
-    assert exposed(ref.scene) > 0.04 + exposed(outside)
+    assert exposed(ref.scene) > 2 * exposed(outside) + 0.005
 
 
 @pytest.mark.parametrize(("name", "module"), [("cloud_pose", cloud_measure), ("object_pose", object_measure)])

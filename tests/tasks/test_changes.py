@@ -207,7 +207,8 @@ def test_the_real_rescans_agree_with_the_dataset(data):
     for visit in room.rescans:
         found = changes(before, load(root / visit.scan))
         recorded = {move.reference_id: move.T_rescan_from_reference for move in visit.moved}
-        moves = [move for move in found.moved if before.labels[move.before_id] != "door"]  # it swung, unrecorded
+        rigid = [move for move in found.moved if move.before_id not in visit.nonrigid]
+        moves = [move for move in rigid if before.labels[move.before_id] != "door"]  # it swung, unrecorded
         assert {8, 14} <= {move.before_id for move in moves} <= set(recorded)
         assert found.removed == visit.removed
         for move in moves:

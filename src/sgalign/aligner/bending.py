@@ -10,9 +10,14 @@ from sgalign.geometry.sampling import farthest_points
 PATCHES, LEAST_PATCH = 12, 4  # into which the source is cut, and the samples that each needs
 PATCH_OVERLAP = 1.8  # a patch is refined with a margin of its neighbours
 FITTING_SHARE = 0.4  # of the first patch's merit per sample: a patch with less has only slid somewhere
-LEAST_MISFIT = 0.2  # of the merit: a bent map is contradicted by more
+LEAST_MISFIT = 0.15  # of the merit: a bent map is contradicted by more
 CLEAR_SHARE = 0.3  # of the merit, which a move by the tolerance must gain; every sensor distorts, so less needs more
 STEADY, CLEAR_SIGMAS = 0.31, 3.0  # the mean gain over its root mean square, and over its standard error
+
+
+def is_steady(gains: np.ndarray) -> np.ndarray:
+    """Whether the samples, along the last axis, gain all over the overlap and not here and there."""
+    return gains.sum(axis=-1) > max(STEADY * np.sqrt(gains.shape[-1]), CLEAR_SIGMAS) * np.linalg.norm(gains, axis=-1)
 
 
 def bend_deg(stages: Stages, level: Level, T: np.ndarray) -> float:
@@ -42,7 +47,6 @@ def bend_deg(stages: Stages, level: Level, T: np.ndarray) -> float:
                     starts[other] = between[other, patch], own[0]
 
     gains, moved = bent - rigid, min(np.sqrt(np.mean(drifts**2)) / stages.tolerance, 1)
-    beyond_doubt = max(STEADY * np.sqrt(len(gains)), CLEAR_SIGMAS) * np.sqrt(gains @ gains)
-    if gains.sum() <= beyond_doubt or gains.sum() * moved < CLEAR_SHARE * earned:
+    if not is_steady(gains) or gains.sum() * moved < CLEAR_SHARE * earned:
         return 0.0
     return max(angle_deg(inverse(a) @ b) for a in poses.values() for b in poses.values())

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sgalign.aligner.bending import bend_deg
+from sgalign.aligner.bending import CLEAR_SHARE, bend_deg, is_steady
 from sgalign.aligner.candidates import Ranking, Suppression
 from sgalign.aligner.level import Level
 from sgalign.aligner.search import scored
@@ -20,7 +20,7 @@ HOPELESS = -5.0  # and below which not even a part fits, so that no bend is soug
 CONTENDING, GAINING = -0.2, 0.1  # the share of the merit that a mirror image, and a stretch, must gain to be scored
 MIRROR_LEAD = 1.0  # log odds by which a mirror image must beat the pose
 STRETCH_LEAD = 2.0  # likewise a stretch that moves it by the tolerance; every sensor distorts, so less needs more
-LEAST_STRETCH, LEAST_MOVE = 0.025, 0.5  # the second in tolerances
+LEAST_STRETCH, LEAST_MOVE = 0.025, 0.25  # the second in tolerances
 SETTLING_STEPS = 6  # refinements that take a scale from clearly off to its true value
 
 
@@ -57,7 +57,8 @@ def deformation(stages: Stages, found: Ranking, plausible: bool) -> Deformation:
     for warp in WARPS[: 1 if level.hints.free_scale else None] if odds < UNBEATABLE else ():
         trials = np.vstack([trials, level.own_poses(first.scene_poses(_warped(stages, first, warp)))])
 
-    gains = (stages.merits(level, trials) - rigid).sum(axis=1) / (rigid.clip(0).sum() + 1e-9)
+    by_sample = stages.merits(level, trials) - rigid
+    gains = by_sample.sum(axis=1) / (rigid.clip(0).sum() + 1e-9)
     stretches = np.cbrt(np.linalg.det(trials) / np.linalg.det(best.T))
     moves = np.array([rmse_m(T, best.T, level.samples) for T in trials]) / stages.tolerance
     mirrors = (stretches < 0) & (gains > CONTENDING)
@@ -65,8 +66,9 @@ def deformation(stages: Stages, found: Ranking, plausible: bool) -> Deformation:
     tried = mirrors | (stretched & (not level.hints.free_scale))
     # Hints that confine the pose vouch for no mirror image: on a lattice one may overlap more, far outside them.
     unconfined = replace(level, hints=level.hints.unconfined()) if level.hints.confine else level
-    leads = np.where(mirrors[tried], MIRROR_LEAD, STRETCH_LEAD / moves[tried].clip(max=1))
-    rivals = zip(scored(stages, unconfined, trials[tried]), leads, strict=True)
+    leads = np.where(mirrors, MIRROR_LEAD, STRETCH_LEAD / moves.clip(LEAST_MOVE, 1))
+    leads[is_steady(by_sample) & (gains > CLEAR_SHARE)] = 0  # the odds of a large overlap have little room to rise
+    rivals = zip(scored(stages, unconfined, trials[tried]), leads[tried], strict=True)
     winners = [rival for rival, lead in rivals if rival.log_odds > max(best.log_odds + lead, found.bar + 1)]
     if winners:
         T = max(winners, key=lambda winner: winner.log_odds).T[None]
