@@ -29,7 +29,7 @@ from sgalign.tasks.changes.result import LIKELY, POSSIBLE, decide, measure
 
 TARGET = Path(__file__).parent.parent / "src" / "sgalign" / "tasks" / "changes" / "models"
 FOLDS = 5
-RECIPE = Recipe(widths=(24,), members=8, steps=2500, batch=256, decay=0.05, noise=0.15, competing=False)
+RECIPE = Recipe(widths=(8,), members=6, steps=1200, batch=256, decay=0.07, noise=0.2, competing=False)
 CEILING = 0.98  # a few thousand examples bear out no more
 PRIOR_OBJECTS = 10  # a label's habits are drawn towards the average as if by so many more objects, and need as many
 SHIFTED_WEIGHT = 4  # objects that shifted twice the median say more, since only such are ever asked about
