@@ -10,7 +10,6 @@ from examples import Example, Rng, make_example, pick
 from kinds import Kind
 from network import Recipe
 from real_maps import listed, object_rooms, object_scene
-from records import Record
 from room_examples import labelled
 from scipy.spatial import KDTree
 
@@ -239,11 +238,6 @@ FAMILIES = {rescans: 0.3, detections: 0.2, landmarks: 0.17, furnished_rooms: 0.0
 }
 
 
-def emphasis(record: Record) -> int:
-    """Real rooms that overlap count twice, as most of them were cut down to be far harder than they come."""
-    return 2 if record.family in ("rescans", "detections") and record.relation == "overlap" else 1
-
-
 KIND = Kind(
     OBJECTS,
     FAMILIES,
@@ -251,5 +245,4 @@ KIND = Kind(
     16_000,
     Recipe((24, 12), 4, 3500, 128, 0.1, 0.2, True, SUPPORT),
     Recipe((16, 8), 1, 4000, 1024, 0.02, 0.03, False),
-    emphasis,
 )

@@ -18,7 +18,7 @@ REFLECTIONS = np.array([[-1, 1, 1], [1, -1, 1], [1, 1, -1], [-1, -1, -1]])
 UNBEATABLE = 7.0  # log odds from which no search is made for a mirror image or another scale
 HOPELESS = -5.0  # and below which not even a part fits, so that no bend is sought
 CONTENDING, GAINING = -0.2, 0.1  # the share of the merit that a mirror image, and a stretch, must gain to be scored
-MIRROR_LEAD = 1.0  # log odds by which a mirror image must beat the pose
+MIRROR_LEAD = 1.0  # log odds by which a mirror image must beat the pose, unless it gains that share too
 STRETCH_LEAD = 2.0  # likewise a stretch that moves it by the tolerance; every sensor distorts, so less needs more
 LEAST_STRETCH, LEAST_MOVE = 0.025, 0.25  # the second in tolerances
 SETTLING_STEPS = 6  # refinements that take a scale from clearly off to its true value
@@ -66,8 +66,8 @@ def deformation(stages: Stages, found: Ranking, plausible: bool) -> Deformation:
     tried = mirrors | (stretched & (not level.hints.free_scale))
     # Hints that confine the pose vouch for no mirror image: on a lattice one may overlap more, far outside them.
     unconfined = replace(level, hints=level.hints.unconfined()) if level.hints.confine else level
-    leads = np.where(mirrors, MIRROR_LEAD, STRETCH_LEAD / moves.clip(LEAST_MOVE, 1))
-    leads[is_steady(by_sample) & (gains > CLEAR_SHARE)] = 0  # the odds of a large overlap have little room to rise
+    leads = np.where(mirrors, MIRROR_LEAD * (gains < GAINING), STRETCH_LEAD / moves.clip(LEAST_MOVE, 1))
+    leads[is_steady(by_sample) & (gains > CLEAR_SHARE)] = -STRETCH_LEAD  # the odds of a large overlap level off
     rivals = zip(scored(stages, unconfined, trials[tried]), leads[tried], strict=True)
     winners = [rival for rival, lead in rivals if rival.log_odds > max(best.log_odds + lead, found.bar + 1)]
     if winners:
