@@ -65,7 +65,7 @@ def generated(count: int, whole: bool) -> None:
         found = changes(rescan.before, view.scene)
         moves = [(move.before_id, view.true_ids[move.after_id]) for move in found.moved]
         scores.add("moved", moves, [(node, node) for node in rescan.moved])
-        scores.add("moved, twins not told apart", [new for _, new in moves], rescan.moved)
+        scores.add("moved, equal objects not told apart", [new for _, new in moves], rescan.moved)
         scores.add("removed", found.removed, rescan.removed)
         scores.add("added", map(view.true_ids.get, found.added), rescan.added)
     scores.show(f"{count} synthetic rescans of {'the whole' if whole else 'half the'} room")

@@ -40,7 +40,7 @@ class Example:
     """The same with its true labels, if it has lost them."""
 
     def is_move(self, old: int, new: int) -> bool:
-        """Outside the record, twins may have changed places: no scan tells identical chairs apart."""
+        """Outside the record, identical chairs may have changed places: no scan tells them apart."""
         if self.labelled:
             return self.labelled.is_move(old, new)
         if old == new or self.family in (RECORDED, REVERSED):

@@ -112,11 +112,11 @@ def _from_around(place: Place, size_m: float, rng: Rng, distance: float = 3.0) -
         if style == "model":
             return place.model(int(np.exp(rng.uniform(8.5, 10.8))), rng)
         outwards[2] = abs(outwards[2])
-        eye, wide = distance * size_m * outwards / np.linalg.norm(outwards), style == "table"
+        viewpoint, wide = distance * size_m * outwards / np.linalg.norm(outwards), style == "table"
         rays = sensors.depth_camera(
-            -eye, 65 if wide else 96 / distance, 240 if wide else round(rng.integers(110, 260) * 3 / distance)
+            -viewpoint, 65 if wide else 96 / distance, 240 if wide else round(rng.integers(110, 260) * 3 / distance)
         )
-        return (table if wide else place).scan(eye, rays, 10 * size_m, rng)
+        return (table if wide else place).scan(viewpoint, rays, 10 * size_m, rng)
 
     return view
 
@@ -130,8 +130,10 @@ def _along(place: Place, design: int, rng: Rng) -> Viewer:
 
     def view() -> Scene:
         start = first + rng.integers(spread)
-        eyes = place.walk[np.linspace(start, start + steps - 1, stops).astype(int)] + rng.normal(0, 0.1, (stops, 3))
-        return place.scan(eyes, sensors.all_round(stops * rays, rng).reshape(stops, -1, 3), range_m, rng)
+        viewpoints = place.walk[np.linspace(start, start + steps - 1, stops).astype(int)] + rng.normal(
+            0, 0.1, (stops, 3)
+        )
+        return place.scan(viewpoints, sensors.all_round(stops * rays, rng).reshape(stops, -1, 3), range_m, rng)
 
     return view
 
@@ -181,7 +183,7 @@ def _generated(family: str, data: Path, rng: Rng) -> Iterator[Example]:
 
 
 FAMILIES = {
-    real_rooms: 0.5,
+    real_rooms: 0.6,
     whole_rooms: 0.07,
     generated_rooms: 0.06,
     real_drives: 0.06,
@@ -218,4 +220,4 @@ POSE_RECIPE = Recipe(
     (64, 32), 4, 5000, 256, 0.25, 0.27, True, SUPPORTS, ("repeats", "single_stops", "labelled", "coarseness")
 )
 NODE_RECIPE = Recipe((24, 8), 1, 4000, 1024, 0.02, 0.03, False)
-KIND = Kind(CLOUDS, FAMILIES, CONTRADICTIONS, 32_000, POSE_RECIPE, NODE_RECIPE, emphasis)
+KIND = Kind(CLOUDS, FAMILIES, CONTRADICTIONS, 35_000, POSE_RECIPE, NODE_RECIPE, emphasis)

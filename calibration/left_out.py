@@ -50,7 +50,7 @@ def calibrated(kind: Kind, records: list[Record], models: Models) -> Models:
 
     def chances(factor: float, offset: float, say: float, floor: float) -> np.ndarray:
         scaled = factor * log_odds + offset
-        return shares(scaled - say * np.logaddexp.reduce(scaled[:, 1:], axis=1, initial=floor)[:, None])[:, 0]
+        return shares(scaled - replace(models[None], rivalry=(say, floor)).bar(scaled))[:, 0]
 
     def surprise(parameters: np.ndarray) -> float:
         best = chances(*parameters)

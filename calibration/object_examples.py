@@ -87,7 +87,7 @@ def landmarks(data: Path, rng: Rng) -> Iterator[Example]:
     sites = listed(data / "landmarks.json.gz")
     while sites:
         site = rng.integers(len(sites))
-        maps, relation = _landmark_maps(data, site), pick(rng, {"overlap": 0.6, "apart": 0.4})
+        maps, relation = _landmark_maps(data, site), pick(rng, {"overlap": 0.4, "apart": 0.6})
         chosen = [maps[k] for k in rng.permutation(max(len(maps), 2))[:2] % len(maps)]
         here, radii_m = (
             rng.choice(chosen[0].centres),
@@ -160,7 +160,7 @@ def _room_example(
     shared = np.isin(scenes[0].ids, scenes[1].ids) if one_set_of_ids else _shared(*scenes)
     if min(len(scene.ids) for scene in scenes) < MIN_OBJECTS or (relation != "strangers" and shared.sum() < MIN_SHARED):
         return
-    probe = scenes[0].centres[shared if one_set_of_ids else slice(None)]
+    probe = scenes[0].centres[shared if one_set_of_ids and relation != "strangers" else slice(None)]
     if relation == "mirrored":
         yield _example(
             family, places, "strangers", [scenes[0].transformed(MIRROR), scenes[1]], probe, ROOM_LIMIT_M, False, rng
@@ -233,7 +233,7 @@ def _heading(rng: Rng) -> np.ndarray:
     return np.array([np.cos(angle), np.sin(angle), 0])
 
 
-FAMILIES = {rescans: 0.3, detections: 0.2, landmarks: 0.17, furnished_rooms: 0.03} | {
+FAMILIES = {rescans: 0.3, detections: 0.2, landmarks: 0.25, furnished_rooms: 0.03} | {
     partial(generated_sites, kind): 0.3 / len(SITE_KINDS) for kind in SITE_KINDS
 }
 
@@ -242,7 +242,7 @@ KIND = Kind(
     OBJECTS,
     FAMILIES,
     CONTRADICTIONS,
-    16_000,
-    Recipe((24, 12), 4, 3500, 128, 0.1, 0.2, True, SUPPORT),
+    24_000,
+    Recipe((24, 12), 4, 5000, 128, 0.1, 0.2, True, SUPPORT),
     Recipe((16, 8), 1, 4000, 1024, 0.02, 0.03, False),
 )

@@ -47,6 +47,18 @@ def test_a_given_centre_noise_is_obeyed():
     assert align(src, ref, settings=Settings(centre_noise_m=0.005)).T_ref_from_src is None
 
 
+def test_flat_maps_that_share_a_narrow_strip_lie_in_one_plane():
+    errors_m = []
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        centres = rng.uniform((-60, -30, 0), (60, 30, 0.3), (300, 3))
+        centres[:40, 0] /= 20
+        poles, x = objects_at(centres, "pole"), centres[:, 0]
+        src, ref = (disguise(objects_where(poles, side), rng, 0.1) for side in (x < 3, x > -3))
+        errors_m.append(error_m(align(src.scene, ref.scene), ref.T_from(src), src.scene))
+    assert np.median(errors_m) < 0.1  # the strip alone leaves the far ends several times as far off
+
+
 @pytest.mark.parametrize("kind", SITE_KINDS)
 def test_a_site_is_told_from_its_other_bays_and_from_another_of_its_design(kind):
     for seed in range(2):

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from itertools import product
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from shapes import rectangle
 from sgalign import Scene, Settings, align
 from sgalign.aligner.affinity import node_affinity
 from sgalign.aligner.candidates import Candidate, Ranking, Suppression, distinct
+from sgalign.aligner.clouds import levels
 from sgalign.aligner.clouds import measure as cloud_measure
 from sgalign.aligner.clouds.bounds import trespass
 from sgalign.aligner.clouds.outcomes import Outcome, classify
@@ -25,6 +27,7 @@ from sgalign.aligner.objects import measure as object_measure
 from sgalign.aligner.objects.stages import OBJECTS
 from sgalign.aligner.rigidity import Deformation
 from sgalign.aligner.score import shares, shipped_model
+from sgalign.aligner.search import search
 from sgalign.geometry.rigid import angle_deg, inverse, make_pose, moved, random_pose, rmse_m, scaling
 from sgalign.synthetic import make_pair, make_room, partial_view
 
@@ -206,6 +209,30 @@ def test_trust_in_labels_fades_from_round_to_round(level_and_truth, monkeypatch)
     monkeypatch.setattr("sgalign.aligner.clouds.propose.vote", spy)
     list(CLOUDS.propose(level_and_truth[0], 2.0, None))
     assert len(spreads) > 2 and (np.diff(spreads) < 0).all()
+
+
+@pytest.mark.parametrize(("chance", "repeats", "looks"), [(0.4, 0, 1), (0.75, 0, 0), (0.75, 1, 1), (0.95, 1, 0)])
+def test_a_closer_look_is_for_doubtful_poses_and_for_places_that_repeat(level_and_truth, chance, repeats, looks):
+    level, T = level_and_truth
+    model = Mock(ceiling=1.0, bar=lambda _: np.zeros(1), log_odds=lambda _: np.log([chance / (1 - chance)]))
+    stages = replace(
+        CLOUDS,
+        models=lambda _: model,
+        next_level=Mock(return_value=None),
+        propose=lambda *_: iter([(T[None], np.ones(1))]),
+        repeats=lambda _: np.eye(4)[None][:repeats],
+    )
+    (found,) = search(stages, None, None, [level], Settings())
+    assert found.chances[0] == pytest.approx(chance) and stages.next_level.call_count == looks
+
+
+@pytest.mark.parametrize("voxel_m", [None, 0.3])
+def test_a_misfit_halves_the_patches_of_the_finish_unless_the_voxel_size_is_given(voxel_m, monkeypatch):
+    room = make_room(0)
+    level = next(CLOUDS.prepare(room, room, node_affinity(room, room, Settings()), NO_HINTS, Settings(voxel_m=0.3)))
+    monkeypatch.setattr(levels, "exact_pose", exact := Mock(return_value=(np.eye(4), np.eye(7), 1.0)))
+    CLOUDS.finish(level, np.eye(4), Settings(voxel_m=voxel_m))
+    assert (exact.call_count > 1) == (voxel_m is None)
 
 
 def test_hypotheses_are_distinct_ordered_and_survive_a_refusal():

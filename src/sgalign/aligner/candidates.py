@@ -56,7 +56,7 @@ class Ranking:
 
     @cached_property
     def bar(self) -> float:
-        return self.stages.pose_model.bar(self.log_odds)
+        return self.stages.pose_model.bar(self.log_odds).item()
 
     @cached_property
     def chances(self) -> np.ndarray:

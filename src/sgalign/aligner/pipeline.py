@@ -38,7 +38,7 @@ def align_geometric(
     placements, information = [weighed.placement(candidate) for candidate in weighed.candidates[:MAX_POSES]], None
     level = placements[0][0]
     if accepted:
-        poses[0], information = finish(stages, weighed)
+        poses[0], information = finish(stages, weighed, settings)
         placements[0] = level, level.own_poses(poses[0])
     beliefs = node_beliefs(stages, placements, verdict.chances)
     same_place = accepted or beliefs.placed > settings.min_confidence

@@ -31,12 +31,12 @@ class Model:
             values = layer[2:, :-1] @ values.clip(layer[0, :-1, None], layer[1, :-1, None]) + layer[2:, -1:]
         return values[0].astype(float)
 
-    def bar(self, log_odds: np.ndarray) -> float:
-        """The log odds of "none is right", beside those of the alternatives, best first.
+    def bar(self, log_odds: np.ndarray) -> np.ndarray:
+        """The log odds of "none is right", beside those of the alternatives along the last axis, best first.
 
         All but the best are wrong, so they show how well a wrong answer scores in this very case.
         """
-        return self.rivalry[0] * float(np.logaddexp.reduce(log_odds[1:], initial=self.rivalry[1]))
+        return self.rivalry[0] * np.logaddexp.reduce(log_odds[..., 1:], -1, initial=self.rivalry[1], keepdims=True)
 
     def arrays(self) -> dict[str, np.ndarray]:
         layers = {f"layer{depth}": layer for depth, layer in enumerate(self.layers)}

@@ -12,7 +12,8 @@ from sgalign.settings import Settings
 
 EXAMINED = 3  # of the first proposals; twice as many of any later ones, and where the place repeats
 DECISIVE = 0.97  # most true pairs pass this chance, and hardly any wrong pose does
-SETTLED = 0.9  # once a level has been searched through, a pose with this chance needs no closer look
+# From these chances a pose needs no closer look. That tells bays apart, but of a noisy scan it shows only the noise.
+SETTLED, SETTLED_AMONG_REPEATS = 0.6, 0.9
 PROMISING = 0.02  # the chance that some candidate is right, from which a closer look pays
 MAX_HOPS = 4  # per round: from the best pose to a better one of its repeats, and so on
 CARRIED = 10  # candidates that go on to the next level
@@ -25,8 +26,11 @@ def search(stages: Stages, src: Scene, ref: Scene, levels: Iterable[Level], sett
         if (found := _search_level(stages, level, found, settings.effort)).is_sure(DECISIVE):
             break
     yield found
-    while found and not found.is_sure(SETTLED):
-        promising = found.chances.sum() > PROMISING or len(stages.repeats(found.best.level)) > 0
+    while found:
+        repeating = len(stages.repeats(found.best.level)) > 0
+        if found.is_sure(SETTLED_AMONG_REPEATS if repeating else SETTLED):
+            return
+        promising = repeating or found.chances.sum() > PROMISING
         if (following := stages.next_level(src, ref, found.best.level, settings, promising)) is None:
             return
         level, poses = following, np.array([candidate.T_ref_from_src for candidate in found.candidates[:CARRIED]])

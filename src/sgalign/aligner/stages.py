@@ -44,7 +44,7 @@ class Stages:
     """(poses, samples): up to about 1 where a sample fits, 0 where nothing is known, below where it is contradicted."""
     measure: Callable[[AnyLevel, np.ndarray], Measurements]
     """What the pose model reads. `constraint` is above 0 where the overlap fixes all six degrees of freedom."""
-    finish: Callable[[AnyLevel, np.ndarray], tuple[np.ndarray, np.ndarray]]
+    finish: Callable[[AnyLevel, np.ndarray, Settings], tuple[np.ndarray, np.ndarray]]
     """The most exact pose nearby, and the information of its twist, as `patches.exact_pose` defines it."""
     measure_nodes: Callable[[AnyLevel, np.ndarray], tuple[np.ndarray, Measurements]]
     """For each source node some reference nodes, (n_src, k), and measurements of those pairs, flattened."""

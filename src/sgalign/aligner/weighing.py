@@ -96,10 +96,10 @@ def _unconfined(refused: Weighed, free: Weighed, hints: Hints) -> Weighed:
     return replace(free, verdict=replace(free.verdict, reason=contradicted_prior(free.poses[0], hints.prior.T)))
 
 
-def finish(stages: Stages, weighed: Weighed) -> tuple[np.ndarray, np.ndarray]:
+def finish(stages: Stages, weighed: Weighed, settings: Settings) -> tuple[np.ndarray, np.ndarray]:
     """The most exact pose near the best one, and its information matrix as `Alignment` defines it."""
     best = weighed.candidates[0]
-    level, (T, H) = best.level, stages.finish(best.level, best.T)
+    level, (T, H) = best.level, stages.finish(best.level, best.T, settings)
     H = H[:6, :6] - level.hints.free_scale * np.outer(H[:6, 6], H[6, :6]) / (H[6, 6] + 1e-12)
     pose = level.scene_poses(T)
     twist = adjoint(make_pose(T[:3, :3]) @ level.src_frame @ (inverse(pose) if weighed.swapped else np.eye(4)))

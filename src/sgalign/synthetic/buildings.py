@@ -29,7 +29,7 @@ class Building:
     rooms: tuple[Scene, ...]
     """Each room alone, in the building's frame and with the building's ids."""
     route: np.ndarray
-    """(n, 3) eye positions at the middle of each room in turn. In a ring, the first comes again at the end."""
+    """(n, 3) viewpoints at the middle of each room in turn. In a ring, the first comes again at the end."""
 
 
 def make_building(seed: Seed, rooms: int, loop: bool = False, points_per_m2: float = POINTS_PER_M2) -> Building:
@@ -61,10 +61,10 @@ def walk_views(building: Building, seed: Seed, step_m: float = 1.8, noise_m: flo
     walked_m = np.append(0, np.linalg.norm(np.diff(route, axis=0), axis=1).cumsum())
     views = []
     for distance_m in np.arange(0, max(walked_m[-1], step_m), step_m):
-        eye = np.array([np.interp(distance_m, walked_m, axis) for axis in route.T])
-        near = np.flatnonzero(np.hypot(points[:, 0] - eye[0], points[:, 1] - eye[1]) < WALKER_REACH_M)
+        viewpoint = np.array([np.interp(distance_m, walked_m, axis) for axis in route.T])
+        near = np.flatnonzero(np.hypot(points[:, 0] - viewpoint[0], points[:, 1] - viewpoint[1]) < WALKER_REACH_M)
         around, seen = points[near], np.zeros(len(points), bool)
-        for T_scene_from_camera in camera_sweep(around, rng, start=eye)[::WALKER_FRAME_STEP]:
+        for T_scene_from_camera in camera_sweep(around, rng, start=viewpoint)[::WALKER_FRAME_STEP]:
             seen[near[visible(around, T_scene_from_camera, WALKER)]] = True
         views.append(disguise(building.scene, rng, noise_m, seen=seen, kept_share=KEPT_SHARE))
     return views

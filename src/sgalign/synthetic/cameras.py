@@ -47,22 +47,22 @@ def camera_sweep(
     if start is None:
         start = low + (high - low) * rng.uniform(*STANDING_SHARE, 3)
         start[2] = low[2] + EYE_HEIGHT_M
-    eyes = start + np.cumsum(rng.normal(0, STEP_M, (frames, 3)) * (1, 1, 0), axis=0)
-    eyes[:, :2] = eyes[:, :2].clip(low[:2], high[:2])
+    viewpoints = start + np.cumsum(rng.normal(0, STEP_M, (frames, 3)) * (1, 1, 0), axis=0)
+    viewpoints[:, :2] = viewpoints[:, :2].clip(low[:2], high[:2])
     yaws = np.radians(rng.uniform(0, 360) + rng.choice([-TURN_DEG, TURN_DEG]) * np.arange(frames))
     pitches = np.radians(rng.uniform(*PITCH_DEG, frames))
     ahead = np.column_stack([np.cos(yaws) * np.cos(pitches), np.sin(yaws) * np.cos(pitches), -np.sin(pitches)])
     right = np.column_stack([np.sin(yaws), -np.cos(yaws), np.zeros(frames)])
     rotations = np.stack([right, np.cross(ahead, right), ahead], axis=2)
-    return np.array([make_pose(rotation, eye) for rotation, eye in zip(rotations, eyes, strict=True)])
+    return np.array([make_pose(rotation, viewpoint) for rotation, viewpoint in zip(rotations, viewpoints, strict=True)])
 
 
 def visible(
     points: np.ndarray, T_scene_from_camera: np.ndarray, camera: Intrinsics = HANDHELD, occlusion: bool = True
 ) -> np.ndarray:
     """A mask of the points inside the camera's frustum; with `occlusion`, less those behind others."""
-    R, eye = T_scene_from_camera[:3, :3], T_scene_from_camera[:3, 3]
-    x, y, depth = R.T @ points.T - (eye @ R)[:, None]
+    R, viewpoint = T_scene_from_camera[:3, :3], T_scene_from_camera[:3, 3]
+    x, y, depth = R.T @ points.T - (viewpoint @ R)[:, None]
     left, right = -camera.cx / camera.fx, (camera.width - camera.cx) / camera.fx
     top, bottom = -camera.cy / camera.fy, (camera.height - camera.cy) / camera.fy
     seen = (depth > camera.near_m) & (depth < camera.far_m)

@@ -75,27 +75,24 @@ def prepare(src: Scene, ref: Scene, affinity: Affinity, hints: Hints, settings: 
 
 def finer(src: Scene, ref: Scene, level: Level[Cloud], settings: Settings, promising: bool) -> Level[Cloud] | None:
     """A scan from one stop has fine detail near the sensor only: that is worth one look, and no search of its own."""
-    first, single_stop = level.first or level, level.src.seen.single_stop or level.ref.seen.single_stop
+    first, single_stop = level.first or level, _has_single_stop(level)
     level = min(level, first, key=lambda each: each.resolution_m)
-    if settings.voxel_m is not None or (single_stop and not (promising and level is first)):
-        return None
-    points_per_voxel = ENOUGH_POINTS if promising else AMPLE_POINTS
-    if not (
-        len(level.src) <= min(MAX_SURFELS / 4, len(src.points) / points_per_voxel)
-        and len(level.ref) <= len(ref.points) / (points_per_voxel * SPARSER_REFERENCE)
-        and resolution.fits(src, level.src.voxel_m / 2)
-        and resolution.fits(ref, level.ref.voxel_m / 2)
+    if (
+        settings.voxel_m is not None
+        or (single_stop and not (promising and level is first))
+        or _points_per_voxel(level) < (ENOUGH_POINTS if promising else AMPLE_POINTS)
+        or len(level.src) > MAX_SURFELS / 4
+        or not (resolution.fits(src, level.src.voxel_m / 2) and resolution.fits(ref, level.ref.voxel_m / 2))
     ):
         return None
     ours, theirs = cloud_of(src, level.src.voxel_m / 2), cloud_of(ref, level.ref.voxel_m / 2)
     return _level(ours, theirs, level.affinity, level.hints, 0.0 if single_stop else GUESS_EFFORT, first)
 
 
-def finish(level: Level[Cloud], T: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def finish(level: Level[Cloud], T: np.ndarray, settings: Settings) -> tuple[np.ndarray, np.ndarray]:
     """While a misfit is left and the points allow, the patches are halved: a large one may mix two faces of a wall."""
-    src, ref, surface, zoom = level.src, level.ref, level.ref.surface, 1
-    points_per_voxel = min(len(src.points) / len(src), len(ref.points) / len(ref) / SPARSER_REFERENCE)
-    ample = points_per_voxel > AMPLE_POINTS and not (src.seen.single_stop or ref.seen.single_stop)
+    src, ref, surface, zoom, points_per_voxel = level.src, level.ref, level.ref.surface, 1, _points_per_voxel(level)
+    ample = settings.voxel_m is None and points_per_voxel > AMPLE_POINTS and not _has_single_stop(level)
     while True:
         frames, half_m = (level.src_frame, scaling(zoom) @ level.ref_frame), ref.voxel_m / zoom / 2
         T, information, misfit = exact_pose((src.points, ref.points), frames, surface, T, level.damping())
@@ -109,6 +106,14 @@ def finish(level: Level[Cloud], T: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             return scaling(1 / zoom) @ T, information * np.outer(units, units)
         surface = surfels_of(ref.points, np.zeros(len(ref.points), np.int32), ref.frame, half_m)[0]
         T, zoom = scaling(2) @ T, 2 * zoom
+
+
+def _has_single_stop(level: Level[Cloud]) -> bool:
+    return level.src.seen.single_stop or level.ref.seen.single_stop
+
+
+def _points_per_voxel(level: Level[Cloud]) -> float:
+    return min(len(level.src.points) / len(level.src), len(level.ref.points) / len(level.ref) / SPARSER_REFERENCE)
 
 
 def _scale_guesses(src: Scene, ref: Scene, settings: Settings) -> Iterator[tuple[float, float]]:

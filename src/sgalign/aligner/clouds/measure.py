@@ -49,9 +49,10 @@ SUPPORTS = (
 
 def measure(level: Level[Cloud], poses: np.ndarray) -> Measurements:
     src, ref, repeats = level.src, level.ref, repeats_of(level.ref)
-    there, back = tally(src, novelty_of(src, ref), ref, poses), tally(ref, repeats.novelty, src, np.linalg.inv(poses))
+    inverses = np.linalg.inv(poses)
+    there, back = tally(src, novelty_of(src, ref), ref, poses), tally(ref, repeats.novelty, src, inverses)
     found = _surfaces(there, back, len(src), len(ref))
-    mine, theirs = trespass(src.bounds, ref.bounds, poses), trespass(ref.bounds, src.bounds, np.linalg.inv(poses))
+    mine, theirs = trespass(src.bounds, ref.bounds, poses), trespass(ref.bounds, src.bounds, inverses)
     shares = np.log(np.array([*np.minimum(mine, theirs), *np.maximum(mine, theirs)]) + 0.003)
     found |= dict(
         zip(

@@ -66,6 +66,11 @@ class Layout:
         return self.sites.buckets.rows[:: 1 + len(self.sites.centres) // MAX_SAMPLES].copy()
 
     @cached_property
+    def variances(self) -> np.ndarray:
+        """Along its own axes, of which z is the thinnest."""
+        return self.sites.centres[self.samples].var(axis=0)
+
+    @cached_property
     def signatures(self) -> np.ndarray:
         """Per keypoint, the sorted distances to its nearest neighbours and among them. No pose changes these."""
         keypoints = self.keypoints

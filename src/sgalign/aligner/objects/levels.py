@@ -11,10 +11,12 @@ from sgalign.aligner.hints import Hints
 from sgalign.aligner.level import Level
 from sgalign.aligner.objects.chance import surprises
 from sgalign.aligner.objects.evidence import FREE_OBJECTS, NOISES, evidence_for
+from sgalign.aligner.objects.ground import levelling
 from sgalign.aligner.objects.layout import Layout, layout_of
-from sgalign.aligner.objects.pairing import STEP, Pairing
+from sgalign.aligner.objects.pairing import DAMPING_SHARE, STEP, Pairing
 from sgalign.aligner.objects.repeats import Repeats, assumed_repeats, repeats_of
 from sgalign.aligner.objects.resolution import centre_noise_m_for
+from sgalign.geometry.rigid import make_pose, rotations_by
 from sgalign.scene import Scene
 from sgalign.settings import Settings
 
@@ -98,7 +100,7 @@ def _level(
     return ObjectLevel(own, other, affinity, hints, *frames, samples, effort, src_repeats=mine, ref_repeats=theirs)
 
 
-def finish(level: ObjectLevel, T: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def finish(level: ObjectLevel, T: np.ndarray, settings: Settings) -> tuple[np.ndarray, np.ndarray]:
     """Refine with the noise that this pair of maps shows, and take the information from the shifts that are left."""
     pairing, objects = (
         level.pairings[0],
@@ -120,4 +122,6 @@ def finish(level: ObjectLevel, T: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     levers = level.src.sites.centres[objects] @ T[:3, :3].T
     rows = np.dstack([np.cross(levers[:, None], axes), np.broadcast_to(axes, (len(levers), 3, 3)), levers @ axes])
     rows = (rows * np.sqrt(paired * firmness)[:, None, None]).reshape(-1, 7)
-    return T, rows.T @ rows / (VARIANCE_FACTORS[int(noise.wild)] * variance)
+    information = rows.T @ rows / (VARIANCE_FACTORS[int(noise.wild)] * variance)
+    twist = levelling(level, T, (information + DAMPING_SHARE * level.damping())[:6, :6])
+    return make_pose(rotations_by(twist[None, :3])[0] @ T[:3, :3], T[:3, 3] + twist[3:]), information

@@ -4,6 +4,7 @@ import numpy as np
 
 from sgalign.aligner.objects.chance import box_fit
 from sgalign.aligner.objects.evidence import NOISES, SHARES, TRUSTS, Evidence
+from sgalign.aligner.objects.ground import tilt_sigmas
 from sgalign.aligner.objects.levels import ObjectLevel
 from sgalign.aligner.objects.pairing import Pairing, Pairs
 from sgalign.aligner.objects.repeats import Repeats
@@ -17,6 +18,7 @@ CONTRADICTIONS = (
     "different_labels",
     "stretch",
     "mirroring",
+    "tilt",
     "off_prior",
 )
 SUPPORT = (
@@ -53,6 +55,7 @@ def measure(level: ObjectLevel, poses: np.ndarray) -> Measurements:
         "wild": NOISES.wild[noise],
         "without_looks": _squashed(there.log_ratios[:, -1].max(axis=(0, 1))),
         "with_sure_looks": _squashed(there.log_ratios[:, 0].max(axis=(0, 1))),
+        "tilt": np.log1p(tilt_sigmas(level, poses)),
         "with_duplicates": np.log1p((paired / there.weights).sum(axis=1)),
     }
     constants = {

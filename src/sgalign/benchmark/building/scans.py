@@ -192,13 +192,13 @@ def _bare_name(path: Path) -> str:
 
 def _generated_room(number: int, recipe: Recipe) -> ScannedRoom:
     name = f"generated-{recipe.seed}-{number:05}"
-    visits = make_rescan(recipe.rng(name))
-    moves = tuple(rscan.RecordedMove(node, node, motion, 0) for node, motion in visits.moved.items())
-    rescan = rscan.RescanRecord(f"{name}-rescan", np.eye(4), moves, (), visits.removed)
+    generated = make_rescan(recipe.rng(name))
+    moves = tuple(rscan.RecordedMove(node, node, motion, 0) for node, motion in generated.moved.items())
+    rescan = rscan.RescanRecord(f"{name}-rescan", np.eye(4), moves, (), generated.removed)
     return ScannedRoom(
         name,
         [
-            Scan(name, cloud=visits.before, objects=object_map(visits.before)),
-            Scan(rescan.scan, rescan, cloud=visits.after, objects=object_map(visits.after)),
+            Scan(name, cloud=generated.before, objects=object_map(generated.before)),
+            Scan(rescan.scan, rescan, cloud=generated.after, objects=object_map(generated.after)),
         ],
     )

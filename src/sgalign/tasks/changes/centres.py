@@ -89,7 +89,7 @@ class _Side:
     def around(self, values: np.ndarray) -> np.ndarray:
         return values[self.neighbours].mean(axis=1)
 
-    def twins(self, values: np.ndarray) -> np.ndarray:
+    def same_label(self, values: np.ndarray) -> np.ndarray:
         """The sum over the other objects of each one's label."""
         kinds = np.unique(self.codes, return_inverse=True)[1]
         return np.bincount(kinds, values)[kinds] - values
@@ -152,9 +152,9 @@ def compare_centres(
         "further_rival": np.log1p(np.maximum(rivals_m[0][a], rivals_m[1][b]) / lengths_m),
         "matched": 1.0 * among(moves, matches),
         "alike": 1.0 * (old.codes[a] == new.codes[b]),
-        "twins": np.log1p(old.twins(np.ones(counts[0]))[a]),
-        "twins_stirred": np.log1p(old.twins(stirred)[a]),
-        "twins_missing": np.log1p(old.twins(1.0 * missing[0])[a] + new.twins(1.0 * missing[1])[b]),
+        "same_label": np.log1p(old.same_label(np.ones(counts[0]))[a]),
+        "same_label_stirred": np.log1p(old.same_label(stirred)[a]),
+        "same_label_missing": np.log1p(old.same_label(1.0 * missing[0])[a] + new.same_label(1.0 * missing[1])[b]),
         "better_end_seen": np.maximum(seen[0][a], seen[1][b]),
         "worse_end_seen": np.minimum(seen[0][a], seen[1][b]),
         "neighbours_stirred": old.around(stirred)[a],
