@@ -99,13 +99,22 @@ def test_a_mirror_image_is_named(seed):
     assert "mirror" in align(pair.src.transformed(np.diag([1, -1, 1, 1])), pair.ref).reason
 
 
-@pytest.mark.parametrize("seed", range(4))
-@pytest.mark.parametrize("bend_deg", [2, 25])
-def test_a_bent_room_is_refused_and_slight_drift_is_not(seed, bend_deg):
+def bent_and_straight(seed, bend_deg):
     room = make_room(seed)
     x, y, z = (room.points - room.points.mean(axis=0)).T
     radius_m = np.ptp(x) / np.radians(bend_deg)
     bent = np.column_stack([(radius_m - y) * np.sin(x / radius_m), radius_m - (radius_m - y) * np.cos(x / radius_m), z])
-    found = align(Scene.from_points(bent[::2]), Scene.from_points(room.points[1::2]))
+    return Scene.from_points(bent[::2]), Scene.from_points(room.points[1::2])
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("bend_deg", [2, 25])
+def test_a_bent_room_is_refused_and_slight_drift_is_not(seed, bend_deg):
+    found = align(*bent_and_straight(seed, bend_deg))
     assert (found.reason is None) == (bend_deg < 5)
     assert bend_deg < 5 or seed != 3 or "bent" in found.reason  # the others fit too badly to be told from strangers
+
+
+@pytest.mark.parametrize(("seed", "bend_deg"), [(3, 28), (4, 20)])
+def test_coarse_voxels_do_not_hide_a_bend(seed, bend_deg):
+    assert "bent" in align(*bent_and_straight(seed, bend_deg), settings=Settings(voxel_m=0.32)).reason

@@ -10,8 +10,9 @@ from sgalign.geometry.sampling import farthest_points
 PATCHES, LEAST_PATCH = 12, 4  # into which the source is cut, and the samples that each needs
 PATCH_OVERLAP = 1.8  # a patch is refined with a margin of its neighbours
 FITTING_SHARE = 0.4  # of the first patch's merit per sample: a patch with less has only slid somewhere
-LEAST_MISFIT = 0.15  # of the merit: a bent map is contradicted by more
+LEAST_MISFIT = 0.1  # of the merit: a bent map is contradicted by more
 CLEAR_SHARE = 0.3  # of the merit, which a move by the tolerance must gain; every sensor distorts, so less needs more
+CLEAR_TURN_DEG = 12.0  # a turn of the parts that counts as such a move, however coarse the level
 STEADY, CLEAR_SIGMAS = 0.31, 3.0  # the mean gain over its root mean square, and over its standard error
 
 
@@ -46,7 +47,11 @@ def bend_deg(stages: Stages, level: Level, T: np.ndarray) -> float:
                 if between[other, patch] < starts.get(other, (np.inf,))[0]:
                     starts[other] = between[other, patch], own[0]
 
-    gains, moved = bent - rigid, min(np.sqrt(np.mean(drifts**2)) / stages.tolerance, 1)
-    if not is_steady(gains) or gains.sum() * moved < CLEAR_SHARE * earned:
+    if not is_steady(gains := bent - rigid):
+        return 0.0
+    turns_deg = np.array([angle_deg(inverse(T) @ pose) for pose in poses.values()])
+    turn_deg = np.sqrt(np.average(turns_deg**2, weights=np.bincount(patches, gains, PATCHES)[list(poses)].clip(0)))
+    moved = max(np.sqrt(np.mean(drifts**2)) / stages.tolerance, turn_deg / CLEAR_TURN_DEG)
+    if gains.sum() * min(moved, 1) < CLEAR_SHARE * earned:
         return 0.0
     return max(angle_deg(inverse(a) @ b) for a in poses.values() for b in poses.values())
