@@ -183,7 +183,7 @@ def _generated(family: str, data: Path, rng: Rng) -> Iterator[Example]:
 
 
 FAMILIES = {
-    real_rooms: 0.6,
+    real_rooms: 0.5,
     whole_rooms: 0.07,
     generated_rooms: 0.06,
     real_drives: 0.06,
@@ -220,4 +220,4 @@ POSE_RECIPE = Recipe(
     (64, 32), 4, 5000, 256, 0.25, 0.27, True, SUPPORTS, ("repeats", "single_stops", "labelled", "coarseness")
 )
 NODE_RECIPE = Recipe((24, 8), 1, 4000, 1024, 0.02, 0.03, False)
-KIND = Kind(CLOUDS, FAMILIES, CONTRADICTIONS, 35_000, POSE_RECIPE, NODE_RECIPE, emphasis)
+KIND = Kind(CLOUDS, FAMILIES, CONTRADICTIONS, 32_000, POSE_RECIPE, NODE_RECIPE, emphasis)

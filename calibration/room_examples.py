@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 import numpy as np
 from examples import Example, Rng, make_example, pick
-from fusion import fused
 from real_maps import Scan, room_scans
 from scipy.spatial import cKDTree
 
@@ -24,12 +23,12 @@ ATTEMPTS = 12
 # Each choice with how often it is made. Hard cases are far commoner than in use, since they decide the fit.
 RELATIONS = {"overlap": 0.55, "apart": 0.33, "strangers": 0.12}
 MOST_OVERLAP = {0.2: 1, 0.3: 1, 0.5: 1, 1.0: 1}
-LABELLINGS = {"labelled": 0.23, "nameless": 0.13, "predicted": 0.19, "misnamed": 0.03, "bare": 0.62}
+LABELLINGS = {"labelled": 0.23, "nameless": 0.13, "predicted": 0.19, "misnamed": 0.03, "bare": 0.42}
 NOISES_M = {0.0: 0.4, 0.01: 0.5, 0.02: 0.07, 0.03: 0.03}
 DRIFTS_M = {0.0: 0.42, 0.01: 0.14, 0.02: 0.22, 0.03: 0.14, 0.045: 0.08}
 WHOLES, COPIED = {"real": 0.3, "rescan": 0.3, "room": 0.15, "symmetric": 0.17, "building": 0.08}, 0.2
-FUSED = {True: 0.65, False: 0.1}  # by whether the pair is bare
-GLANCED = 0.7  # of the fused pairs
+FUSED = {True: 0.5, False: 0.1}  # by whether the pair is bare
+NEIGHBOURS, RIPPLE_M = 8, 0.012
 SHELL = ("floor", "wall", "ceiling")
 CHANGED, OTHER_SENSOR, THINNED, WHOLE_SCAN, OTHER_SCAN, HALVED = 0.15, 0.2, 0.06, 0.05, 0.55, 0.55
 
@@ -104,14 +103,12 @@ def _whole_scans(kind: str, real: list[Scan], rng: Rng) -> list[Scan]:
     return [Scan(name, scene, True)] * 2
 
 
-def _sweep(scan: Scan, number: int, glance: bool) -> np.ndarray:
-    """A mask of what a camera sees: up to half the room, or at a glance about one view's worth."""
+def _sweep(scan: Scan, number: int) -> np.ndarray:
+    """A mask of what a camera sees, from one glance to half the room."""
     points, rng = scan.scene.points, np.random.default_rng([number, len(scan.scene.points)])
     if scan.whole:
         return np.ones(len(points), bool)
     frames = camera_sweep(points, rng)
-    if glance:
-        return next(sweeps(points, frames[: rng.integers(1, 5)], 1.0))[0]
     return next(sweeps(points, frames, rng.uniform(0.25, 0.7) ** 2, occlusion=rng.random() < 0.88))[0]
 
 
@@ -121,7 +118,7 @@ _cached_sweep = cache(_sweep)
 def _pairs(
     family: str,
     scans: list[Scan],
-    sweep: Callable[[Scan, int, bool], np.ndarray],
+    sweep: Callable[[Scan, int], np.ndarray],
     rng: Rng,
     sweep_count: int = SWEEPS_PER_SCAN,
 ) -> Iterator[Example]:
@@ -136,22 +133,19 @@ def _pairs(
                 if s is not a and (s.room == a.room) != (relation == "strangers")
             }
             b = pick(rng, others) if others else a
-        labelling = pick(rng, LABELLINGS | ({"bare": 0.25} if relation == "apart" else {}))
-        fusing = rng.random() < FUSED[labelling == "bare"] and not a.whole and not b.whole
-        glance = fusing and rng.random() < GLANCED
-        masks = ([sweep(scan, int(rng.integers(sweep_count)), glance) for scan in (a, b)] for _ in range(ATTEMPTS))
-        if (cut := _cut(a, b, masks, relation, not (fusing or a.whole) and rng.random() < HALVED, rng)) is None:
+        masks = ([sweep(scan, int(rng.integers(sweep_count))) for scan in (a, b)] for _ in range(ATTEMPTS))
+        if (cut := _cut(a, b, masks, relation, rng)) is None:
             continue
-        sensor, parts = _sensor(rng), []
+        labelling, sensor = pick(rng, LABELLINGS | ({"bare": 0.17} if relation == "apart" else {})), _sensor(rng)
+        sensors = sensor, _sensor(rng) if rng.random() < OTHER_SENSOR else sensor
+        if labelling != "bare":  # a scan is seldom segmented before it has been optimised as a whole
+            sensors = tuple((noise_m, drift_m / 2, most) for noise_m, drift_m, most in sensors)
         changed = a is b and rng.random() < CHANGED  # two real scans differ enough as they are
-        for scan, seen in zip((a, b), cut, strict=False):
-            noise_m, drift_m, most = sensor if rng.random() > OTHER_SENSOR / 2 else _sensor(rng)
-            if labelling != "bare":  # a scan is seldom segmented before it has been optimised as a whole
-                drift_m /= 2
-            if fusing:
-                scan, noise_m = replace(scan, scene=fused(scan.scene, seen, rng)), noise_m / 8
-                seen = np.ones(len(scan.scene.points), bool)
-            parts.append(_sensed(scan, seen, changed, a is b, noise_m, drift_m, most, rng))
+        sensed = _fused if rng.random() < FUSED[labelling == "bare"] and not a.whole and not b.whole else _sensed
+        parts = [
+            sensed(scan, seen, changed, a is b, *own, rng)
+            for scan, seen, own in zip((a, b), cut, sensors, strict=False)
+        ]
         reshaping = np.diag(
             [*rng.choice([-1, 1], 2) * np.exp(rng.uniform(-0.25, 0.25, 2)), np.exp(rng.uniform(-0.15, 0.15)), 1]
         )
@@ -165,12 +159,12 @@ def _pairs(
 
 
 def _cut(
-    a: Scan, b: Scan, masks: Iterator[list[np.ndarray]], relation: str, halved: bool, rng: Rng
+    a: Scan, b: Scan, masks: Iterator[list[np.ndarray]], relation: str, rng: Rng
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
     """A mask of each scan, so that they are related as asked, and a sample of what they share."""
     most, half = pick(rng, MOST_OVERLAP), rng.random(len(a.scene.points)) < 0.5
     other_half = ~half if a is b else rng.random(len(b.scene.points)) < 0.5
-    whole = rng.random() < WHOLE_SCAN
+    halved, whole = rng.random() < HALVED and not a.whole, rng.random() < WHOLE_SCAN
     for seen_a, seen_b in masks:
         seen_a, seen_b = (seen_a & half, (seen_b | whole) & other_half) if halved else (seen_a, seen_b | whole)
         ours, theirs = a.scene.points[seen_a], b.scene.points[seen_b]
@@ -218,6 +212,34 @@ def _sensed(
         middle = part.scene.points.mean(axis=0)  # a depth camera's own scale is a percent or two off
         part = part.with_vertices(middle + (part.scene.points - middle) * rng.normal(1, drift_m / 3))
     return degrading.add_noise(part, noise_m, rng) if noise_m and not scan.whole else part
+
+
+def _fused(
+    scan: Scan,
+    seen: np.ndarray,
+    changed: bool,
+    one_scan: bool,
+    noise_m: float,
+    drift_m: float,
+    most_points: float,
+    rng: Rng,
+) -> Excerpt:
+    """As from a few seconds of a depth camera: dense and smooth, with rounded edges, and rippled on its far side."""
+    rows = np.repeat(np.flatnonzero(seen), int(np.clip(rng.uniform(9000, 25_000) / seen.sum(), 1, 6)))
+    around = _neighbours(scan)[rows, : rng.integers(3, NEIGHBOURS + 1)]
+    shares = rng.random(around.shape) ** 3
+    points = np.einsum("ik,ikd->id", shares / shares.sum(axis=1, keepdims=True), scan.scene.points[around])
+    remoteness = np.linalg.norm(points - points[rng.integers(len(points))], axis=1, keepdims=True)
+    waves = np.sin(np.float32(points @ rng.normal(0, rng.uniform(3, 12), (3, 9)) + rng.uniform(0, 2 * np.pi, 9)))
+    points += RIPPLE_M * rng.random() * remoteness / remoteness.mean() * waves.reshape(-1, 3, 3).sum(axis=1)
+    fused = replace(scan, scene=Scene.from_points(points, scan.scene.instance_ids[rows], scan.scene.labels))
+    part = _sensed(fused, np.ones(len(rows), bool), changed, one_scan, noise_m / 4, drift_m, most_points, rng)
+    return replace(part, origin=scan.scene)
+
+
+@lru_cache(maxsize=256)
+def _neighbours(scan: Scan) -> np.ndarray:
+    return cKDTree(scan.scene.points).query(scan.scene.points, NEIGHBOURS)[1].astype(np.int32)
 
 
 def labelled(part: Excerpt, labelling: str, rng: Rng) -> Excerpt:

@@ -11,7 +11,6 @@ pytest.importorskip("torch")
 import fit
 import object_examples
 import real_maps
-from fusion import fused
 from network import Recipe, fit_model
 from records import Record
 
@@ -49,20 +48,6 @@ def test_downloads_of_3rscan_and_scannet_give_rooms_in_one_frame(data, tmp_path)
             shared = set(reference.ids) & set(rescan.ids)
             shifts = [reference.centres[reference.index[i]] - rescan.centres[rescan.index[i]] for i in shared]
             assert np.percentile(np.linalg.norm(shifts, axis=1), 25) < 0.15
-
-
-def test_a_fused_scan_is_denser_and_errs_more_with_the_range():
-    rng = np.random.default_rng(0)
-    floor = rng.uniform((-3, -3, 0), (3, 3, 0), (4000, 3))
-    corner = Scene.from_points(np.vstack([floor, floor[:, [2, 0, 1]] + (4, 0, 0)]), np.repeat([1, 2], 4000))
-    near, far = [], []
-    for _ in range(6):
-        scan = fused(corner, corner.instance_ids == 2, rng)
-        assert set(scan.ids) == {2} and len(scan.points) > 20_000
-        errors_m, aside_m = abs(scan.points[:, 0] - 4), np.hypot(*scan.points[:, 1:].T)
-        near.append(errors_m[aside_m < 1].mean())
-        far.append(errors_m[aside_m > 3].mean())
-    assert 0.001 < np.mean(near) < np.mean(far) / 1.3 < 0.05
 
 
 def test_strangers_with_no_id_in_common_still_have_a_probe():
