@@ -1,4 +1,7 @@
-"""How every kernel is compiled. All use of numba's private parts is here, and tests/geometry checks each."""
+"""How every kernel is compiled. All use of numba's private parts is here, and tests/geometry checks each.
+
+Without the private options, aligning clouds takes 15 to 25% longer, and compiling half as long again.
+"""
 
 import inspect
 import zlib
