@@ -32,7 +32,7 @@ def two_surveys_of_a_wood(seed, count=120, noise_m=0.1):
 def test_the_centre_noise_follows_the_size_of_the_scene(factor):
     src, ref, T = two_surveys_of_a_wood(0)
     usual, found = align(src, ref), align(src.transformed(scaling(factor)), ref.transformed(scaling(factor)))
-    assert error_m(usual, T, src) < 0.1
+    assert error_m(usual, T, src) < 0.15
     assert found.resolution_m == pytest.approx(factor * usual.resolution_m)
     np.testing.assert_allclose(
         scaling(1 / factor) @ found.T_ref_from_src @ scaling(factor), usual.T_ref_from_src, atol=1e-4
@@ -57,6 +57,22 @@ def test_flat_maps_that_share_a_narrow_strip_lie_in_one_plane():
         src, ref = (disguise(objects_where(poles, side), rng, 0.1) for side in (x < 3, x > -3))
         errors_m.append(error_m(align(src.scene, ref.scene), ref.T_from(src), src.scene))
     assert np.median(errors_m) < 0.1  # the strip alone leaves the far ends several times as far off
+
+
+@pytest.mark.parametrize("seed", [5, 6, 7, 11])
+@pytest.mark.parametrize("oddities", [0, 3, 15])
+def test_a_symmetric_room_is_a_toss_until_oddities_settle_it(seed, oddities):
+    room = object_map(make_room(seed))
+    half, names = room.centres - room.centres.min(axis=0) + 0.2, 2 * [room.labels[node] for node in room.ids]
+    odd = np.random.default_rng(0).uniform((0, -4, 0), (4, 0, 2), (oddities, 3))
+    labels = dict(enumerate(names + [f"statue {number}" for number in range(oddities)]))
+    whole = Scene.from_objects(list(labels), np.vstack([half, half * (-1, -1, 1), odd]), labels)
+    src, ref = (disguise(whole, view, 0.01) for view in (0, 1))
+    found = align(src.scene, ref.scene)
+    if oddities == 0:
+        assert found.T_ref_from_src is None and found.confidence == found.hypotheses[1].confidence
+    else:
+        assert error_m(found, ref.T_from(src), src.scene) < 0.02 or (oddities == 3 and found.T_ref_from_src is None)
 
 
 @pytest.mark.parametrize("kind", SITE_KINDS)

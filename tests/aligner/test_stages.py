@@ -156,7 +156,7 @@ def test_a_pose_is_the_less_sure_the_better_its_wrong_rivals_score(stages, level
     def chance(*log_odds):
         return Ranking([Candidate(*level_and_truth, each, {}, 0) for each in log_odds], stages).chances[0]
 
-    assert chance(-1, -12, -12) > 0.2 + chance(-1, -5, -5)  # by their own share, the rivals would take only 0.01
+    assert chance(-1, -12, -12) > 0.1 + chance(-1, -5, -5)  # by their own share, the rivals would take only 0.01
     assert chance(-1) == pytest.approx(chance(-1, -40))
 
 

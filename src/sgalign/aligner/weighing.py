@@ -13,13 +13,16 @@ from sgalign.aligner.level import MAX_SIGMAS, Level
 from sgalign.aligner.rigidity import deformation
 from sgalign.aligner.search import search
 from sgalign.aligner.stages import Stages
-from sgalign.geometry.rigid import adjoint, inverse, make_pose
+from sgalign.geometry.rigid import adjoint, inverse, make_pose, rmse_m
 from sgalign.scene import Scene
 from sgalign.settings import Settings
 
 OTHER_GRAIN = 2.2  # maps of one sensor and scale seldom differ by more in grain; metres and feet do
 OTHER_SCALE = 1.1
 UNITS_EFFORT = 0.4
+SAME_FIT, LOST = 1.0, 0.1  # a rival fits as well if it loses at most one sample's merit, down to a tenth
+ELSEWHERE = 5.0  # tolerances: a nearer rival is only a worse fit of the same samples to the same partners
+MODEL_NOISE = 3.0  # log odds that the model may put between two such poses
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,11 +58,25 @@ def weigh(stages: Stages, src: Scene, ref: Scene, affinity: Affinity, hints: Hin
     weighed = Weighed(found.candidates, swapped)
     if not found:
         return weighed
-    likely, repeats = stages.pose_model.ceiling * found.chances, stages.repeats(found.best.level)
+    likely, repeats = stages.pose_model.ceiling * _evened(stages, found), stages.repeats(found.best.level)
     deformed = deformation(stages, found, plausible=likely.sum() > min(WORTH_NAMING, settings.min_confidence))
     deformed = replace(deformed, scale=1 / deformed.scale) if swapped else deformed
     verdict = decide(src, ref, weighed.poses, found.best, likely, deformed, repeats, settings.min_confidence)
     return replace(weighed, verdict=verdict)
+
+
+def _evened(stages: Stages, found: Ranking) -> np.ndarray:
+    """The chances, with the best one's shared among rivals that fit wherever it does, as in a symmetric place."""
+    best, chances = found.best, found.chances.copy()
+    close = np.flatnonzero(found.log_odds > best.log_odds - MODEL_NOISE)
+    if len(close) > 1 and not best.level.hints.confine:
+        poses = best.level.own_poses(np.array([found.candidates[k].T_ref_from_src for k in close]))
+        merits = stages.merits(best.level, poses)
+        alike = (merits < LOST * merits[0]) @ merits[0].clip(0) <= SAME_FIT
+        alike[1:] &= [rmse_m(T, poses[0], best.level.samples) > ELSEWHERE * stages.tolerance for T in poses[1:]]
+        tied = close[: alike.nonzero()[0][-1] + 1]  # with any between them, to keep the order
+        chances[tied] = chances[tied].mean()
+    return chances
 
 
 def reconsidered(
